@@ -1,0 +1,52 @@
+"""The public tables that the benchmarks read from the folder named by ASKWISE_DATA."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+FOLDER = Path(os.environ.get("ASKWISE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    task: str
+    frame: pl.DataFrame
+    y: np.ndarray  # classes are numbered from 0
+
+    @cached_property
+    def matrix(self):
+        """The usual preparation for peers: mean fill, one-hot categories, standardised numbers."""
+        numbers = self.frame.select(pl.selectors.numeric())
+        numbers = numbers.fill_null(strategy="mean").cast(pl.Float64).to_numpy()
+        parts = [(numbers - numbers.mean(0)) / np.maximum(numbers.std(0), 1e-12)]
+        if (text := self.frame.select(pl.selectors.string())).width:
+            parts.append(text.to_dummies().to_numpy())
+        return np.hstack(parts)
+
+
+@cache
+def catalog():
+    if not (FOLDER / "catalog.json").exists():
+        raise SystemExit(f"No catalog.json in {FOLDER}. Set ASKWISE_DATA to the folder of benchmark data.")
+    return {entry["name"]: entry for entry in json.loads((FOLDER / "catalog.json").read_text())}
+
+
+def table_names(task=None):
+    tables = [entry for entry in catalog().values() if entry["kind"] == "table"]
+    return [entry["name"] for entry in tables if task in (None, entry["task"])]
+
+
+@cache
+def load(name):
+    entry = catalog()[name]
+    frame = pl.read_csv(FOLDER / entry["file"], infer_schema_length=None)
+    frame = frame.drop(entry["drop"]).drop_nulls(entry["target"])
+    y = frame[entry["target"]].to_numpy()
+    y = y.astype(float) if entry["task"] == "regression" else np.unique(y, return_inverse=True)[1]
+    return Dataset(name, entry["task"], frame.drop(entry["target"]), y)

@@ -1,0 +1,1 @@
+"""Ranking the labels that are worth checking again."""

@@ -1,0 +1,1 @@
+"""Result types, errors, seeds and the executor."""

@@ -1,0 +1,44 @@
+"""Progress and notices. Silent unless a listener, such as the command line, is installed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Listener:
+    """Subclass this to show progress; the base class shows nothing."""
+
+    def track(self, steps: Iterable[T], total: int, label: str) -> Iterable[T]:
+        """Yield ``steps`` unchanged, each as it is finished."""
+        return steps
+
+    def notice(self, message: str) -> None:
+        """Receive a sentence that should be seen before the work ends."""
+
+
+_SILENT = Listener()
+_listener: ContextVar[Listener] = ContextVar("askwise_listener", default=_SILENT)
+
+
+@contextmanager
+def listening(listener: Listener = _SILENT) -> Iterator[None]:
+    """Send the progress of every askwise call inside the block to ``listener``."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def track(steps: Iterable[T], total: int, label: str | None) -> Iterable[T]:
+    return steps if label is None else _listener.get().track(steps, total, label)
+
+
+def announce_duration(work: str, seconds: float) -> None:
+    """Say how long some work will take, if that is long enough to matter."""
+    if seconds >= 10:
+        duration = f"{round(seconds / 5) * 5} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes"
+        _listener.get().notice(f"{work} will take about {duration}.")

@@ -1,0 +1,1 @@
+"""Linear algebra only: orthogonal arrays, covariances and selectors."""

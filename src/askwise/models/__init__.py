@@ -1,0 +1,1 @@
+"""The default models, and adapters for the models that users bring."""

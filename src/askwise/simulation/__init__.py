@@ -1,0 +1,1 @@
+"""Replaying a labelled table with its labels hidden."""

@@ -1,0 +1,1 @@
+"""Where a covariance of predictions comes from."""
