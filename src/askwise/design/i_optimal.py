@@ -12,10 +12,10 @@ from askwise.design.arrays import diagonal_blocks, flat, like, on_host, take, ti
 from askwise.design.greedy import Candidates
 from askwise.design.posterior import Posterior, Step
 
-SHORTLIST_ROWS = 2_048
+SHORTLIST_ROWS = 4_096
 SCOUT_ROWS = 256
 # Picks from the lower half of the shortlist mean that rows just outside it are as good.
-DEEP_PICKS_PER_SCAN = 6
+DEEP_PICKS_PER_SCAN = 4
 
 
 class Gains:

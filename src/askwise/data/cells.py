@@ -1,0 +1,118 @@
+"""Reading numbers, dates and categories out of cells as people type them."""
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError
+from askwise.core.types import Floats
+
+MISSING_MARKS = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "<na>", "nat", "-", "–", "—", "?")  # noqa: RUF001
+
+_NUMBER = {
+    ".": r"^[+-]?(([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$",
+    ",": r"^[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)([eE][+-]?\d+)?$",
+}
+_BOUND = r"^\s*([<>]=?|[≤≥])"
+_DAY_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y")
+_DAY_FORMATS += ("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y")
+_TIME_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+
+
+def stripped(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars()
+
+
+def is_missing(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float():
+        return cells.is_nan().fill_null(True)
+    if cells.dtype != pl.String:
+        return cells.is_null()
+    return stripped(cells).str.to_lowercase().is_in(MISSING_MARKS).fill_null(True)
+
+
+def is_bound(cells: pl.Series) -> pl.Series:
+    """Find cells such as ``>10000``."""
+    return cells.str.contains(_BOUND + r"\s*[-+]?[.,]?\d").fill_null(False)
+
+
+def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
+    """Return NaN where a cell is no number. A bound gives its number; currency and % signs are passed over.
+
+    >>> numbers(pl.Series(["$1,200.5", " 12% ", ">3", "failed"]))
+    array([1200.5,   12. ,    3. ,    nan])
+    """
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64, strict=False).to_numpy()
+    if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+        return plain.to_numpy()
+    text = (
+        cells.str.replace(_BOUND, "")
+        .str.replace_all(r"(\d)[\s'\u2019](\d{3})", "${1}${2}")
+        .str.replace_all(r"(\d)[\s'\u2019](\d{3})", "${1}${2}")
+        .str.replace_all(r"\s*[\p{Sc}%]\s*|^\s+|\s+$|^'", "")
+        .str.replace_all("\u2212", "-")
+        .str.replace(r"^\((.*)\)$|^([\d.,]+)-$", "-${1}${2}")
+    )
+    valid = text.str.contains(_NUMBER[decimal] + r"|^[+-]?(?i:inf|infinity)$").fill_null(False)
+    text = text.str.replace_all("," if decimal == "." else ".", "", literal=True).str.replace(",", ".")
+    return np.where(valid.to_numpy(), text.cast(pl.Float64, strict=False).to_numpy(), np.nan)
+
+
+def decimal_evidence(cells: pl.Series) -> str | None:
+    """Return the decimal mark that a column proves, "?" if it reads two ways, or None if it has no say."""
+    if cells.dtype != pl.String:
+        return None
+    marked = cells.filter(cells.str.contains(r"[.,]\d"))
+    marked = marked.gather_every(len(marked) // 5_000 + 1)
+    as_point, as_comma = (int((~np.isnan(numbers(marked, mark))).sum()) for mark in ".,")
+    if 2 * max(as_point, as_comma) <= len(marked):
+        return None
+    if as_point != as_comma:
+        return "." if as_point > as_comma else ","
+    return "?" if marked.str.contains(",").any() else None
+
+
+def dates(cells: pl.Series) -> pl.Series | None:
+    """Read a column of dates, or return None if it is not one."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return cells.cast(pl.Datetime("us"))
+    if cells.dtype != pl.String:
+        return None
+    filled = stripped(cells).set(is_missing(cells), None)
+    first = filled.drop_nulls().head(1)
+    if not first.str.contains(r"\d+[-/., ]+\w+[-/., ]+\d+|^\w+ \d+, \d{4}").any():
+        return None
+    text = filled.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", "${1}")
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    readings = [
+        reading for day in _DAY_FORMATS if (reading := _read_dates(distinct, day)).null_count() <= 0.05 * len(distinct)
+    ]
+    if not readings:
+        return None
+    best, *others = sorted(readings, key=pl.Series.null_count)
+    for other in others:
+        if other.null_count() == best.null_count() and (swapped := best.dt.day() != other.dt.day()).any():
+            raise InputError(
+                f"The dates in column {cells.name!r}, such as {distinct.filter(swapped)[0]!r}, could have the "
+                "day or the month first. Write them as 2024-12-31, or leave the column out with --ignore."
+            )
+    return text.replace_strict(distinct, best, default=None, return_dtype=best.dtype)
+
+
+def _read_dates(text: pl.Series, day_format: str) -> pl.Series:
+    readings = [text.str.to_datetime(day_format + time, time_unit="us", strict=False) for time in _TIME_FORMATS]
+    moments = pl.select(pl.coalesce(readings)).to_series()
+    return moments.set((moments.dt.year() < 1000).fill_null(False), None)
+
+
+def category_keys(cells: pl.Series) -> pl.Series:
+    """Return text in which ``Ideal``, ``ideal `` and ``IDEAL`` agree, and a missing cell is empty.
+
+    Case is kept where it may carry meaning: in one or two letters (``Co``, ``CO``) and beside other signs.
+    """
+    text = stripped(cells)
+    lower = text.str.to_lowercase()
+    is_words = text.str.contains(r"^\p{L}[\p{L} _-]{2,}$").fill_null(False)
+    # "None" is a common answer, as in "solvent: None", and is not the same as no answer.
+    missing = is_missing(text) & (lower != "none").fill_null(True)
+    return lower.zip_with(is_words, text).set(missing, "")

@@ -1,0 +1,134 @@
+"""Deciding what each column of a table is, and turning the useful ones into plain typed columns."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError
+from askwise.core.types import Mask
+from askwise.data import cells
+
+OWN_PREFIX = "askwise_"
+Kind = Literal["number", "category", "date"]
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx|row|no|nr|barcode|serial)[\W_]*$|^unnamed|^#$)|[a-z]I[Dd]$")
+_NUMERIC_SHARE = 0.7
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind | None  # None if it is not a feature
+    role: str  # what became of it, in words
+    decimal: str = "."
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """Return floats, category keys or timestamps."""
+        if self.kind == "number":
+            return pl.Series(self.name, cells.numbers(values, self.decimal)).fill_nan(None)
+        if self.kind == "category":
+            return cells.category_keys(values)
+        moments = cells.dates(values)
+        if moments is None and not cells.is_missing(values).all():
+            raise InputError(f"Column {self.name!r} held dates in the labelled table, but not here.")
+        return values.clear(len(values)).cast(pl.Datetime("us")) if moments is None else moments
+
+
+def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, str]:
+    """Return each column's decimal mark: its own cells decide, then ``stated``, then the other columns.
+
+    "?" stands for a column such as ``1,234`` when nothing settles it.
+    """
+    evidence = {values.name: cells.decimal_evidence(values) for values in frame}
+    proven = set(evidence.values()) - {None, "?"}
+    usual = stated or (proven.pop() if len(proven) == 1 else None)
+    return {
+        name: mark if mark in (".", ",") else usual or mark or "." for name, mark in evidence.items()
+    }
+
+
+def require_decimal_mark(values: pl.Series, mark: str) -> str:
+    if mark == "?":
+        example = values.filter(values.str.contains(r",\d"))[0]
+        raise InputError(
+            f"In column {values.name!r}, the comma in {example!r} could mark decimals or thousands. "
+            "Say which with --decimal comma or --decimal point."
+        )
+    return mark
+
+
+def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False) -> list[Column]:
+    """Give each column a role. ``trusted`` columns were named as features, so none is taken for an id."""
+    marks = decimal_marks(frame)
+    columns = [_describe(values, labelled, marks[values.name], trusted) for values in frame]
+    if not trusted and not any(column.kind for column in columns):
+        # A lone column that counts 1, 2, 3 is a grid of settings.
+        again = describe_columns(frame, labelled, trusted=True)
+        return [new if new.kind == "number" and not _ID_NAME.search(new.name) else old for old, new in zip(columns, again, strict=True)]
+    return columns
+
+
+def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Column:
+    name = values.name
+    if name.casefold().startswith(OWN_PREFIX):
+        return Column(name, None, "written by askwise")
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
+        return Column(name, None, "lists or binary data")
+    missing = cells.is_missing(values).to_numpy()
+    if missing.all():
+        return Column(name, None, "empty")
+    if not trusted and _is_result(missing, labelled):
+        return Column(name, None, "filled only where the target is")
+
+    column = _typed(values, missing, mark)
+    # Numbers typed as "1" and "1.0" are one value, so distinct values are counted after reading.
+    typed = column.read(values)
+    distinct, filled = typed.n_unique(), int((~missing).sum())
+    if distinct == 1 and not trusted and len(values) > 1:
+        return Column(name, None, "constant")
+    if not trusted and _is_identifier(typed, distinct, filled):
+        return Column(name, None, "identifier")
+    return column
+
+
+def _is_result(missing: Mask, labelled: Mask) -> bool:
+    """Recognise what was recorded with the measurement, which a candidate cannot have yet."""
+    if labelled.all() or not labelled.any():
+        return False
+    among_labelled, among_candidates = (~missing[labelled]).mean(), (~missing[~labelled]).mean()
+    return bool(among_candidates == 0 or (among_labelled > 0.8 and among_candidates < 0.05))
+
+
+def _typed(values: pl.Series, missing: Mask, mark: str) -> Column:
+    name = values.name
+    if values.dtype in (pl.Date, pl.Datetime):
+        return Column(name, "date", "date")
+    if values.dtype != pl.String:
+        return Column(name, "number", "number")
+    filled = values.filter(~missing)
+    sample = filled.gather_every(len(filled) // _SAMPLE_ROWS + 1)
+    decimal = mark.replace("?", ".")
+    if np.mean(~np.isnan(cells.numbers(sample, decimal))) >= _NUMERIC_SHARE:
+        odd = filled.filter(np.isnan(cells.numbers(filled, decimal)))
+        role = f"number ({len(odd):,} cells such as {odd[0]!r} read as missing)" if len(odd) else "number"
+        return Column(name, "number", role, require_decimal_mark(values, mark))
+    if cells.dates(values) is not None:
+        return Column(name, "date", "date")
+    return Column(name, "category", "category")
+
+
+def _is_identifier(typed: pl.Series, distinct: int, filled: int) -> bool:
+    named_so = bool(_ID_NAME.search(typed.name.strip()))
+    if typed.dtype == pl.String:
+        return distinct > (0.5 if named_so else 0.9) * filled and filled >= 0.5 * len(typed) and (named_so or filled >= 8)
+    numbers = typed.drop_nulls().to_numpy()
+    if not typed.dtype.is_float() or not np.isfinite(numbers).all() or np.any(numbers % 1):
+        return False
+    if named_so:
+        return distinct > 0.9 * filled or distinct > 100
+    consecutive = distinct == filled >= 8 and np.ptp(numbers) == filled - 1
+    return bool(consecutive and (numbers.min() in (0, 1) or np.all(np.diff(numbers) == 1)))

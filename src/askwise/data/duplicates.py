@@ -1,0 +1,59 @@
+"""Finding rows that are copies of one another."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from askwise.core.errors import InputError
+from askwise.core.executor import chunks
+from askwise.core.seeds import generator
+from askwise.core.types import Positions, Values
+from askwise.data.frames import as_series
+
+
+def row_hashes(table: Any) -> Values:
+    """Return a 64-bit number per row of a polars frame, a matrix or a sparse matrix. Copies share one."""
+    if isinstance(table, pl.DataFrame):
+        return table.hash_rows().to_numpy()
+    keys = generator(0, "hash").integers(2**63, size=table.shape[1], dtype=np.uint64)
+    if sparse.issparse(table):
+        totals = np.append(np.uint64(0), np.cumsum(_mixed(table.data, keys[table.indices])))
+        return np.diff(totals[table.indptr])
+    parts = chunks(len(table), 2**16 // max(table.shape[1], 1))
+    return np.concatenate([_mixed(table[rows], keys).sum(axis=1) for rows in parts])
+
+
+def _mixed(values: Values, keys: Values) -> Values:
+    bits = (values.astype(np.float64) + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+    bits ^= bits >> np.uint64(32)
+    bits *= keys * np.uint64(2) + np.uint64(1)
+    bits ^= bits >> np.uint64(29)
+    return np.asarray(bits * np.uint64(0xBF58476D1CE4E5B9))
+
+
+def number_by_first_row(keys: Values) -> Positions:
+    """Number the distinct keys from 0, in the order in which they first appear."""
+    _, first, codes = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[codes]
+
+
+def read_groups(groups: Any, count: int) -> Positions:
+    """Number the user's groups. A row without one is a group of its own."""
+    names = as_series(groups, "groups")
+    if len(names) != count:
+        raise InputError(f"groups has {len(names):,} entries for {count:,} rows.")
+    text = names.cast(pl.String).str.strip_chars().fill_null("")
+    codes = text.rank("dense").to_numpy().astype(np.intp)
+    alone = text.is_in(["", "NaN"]).to_numpy()
+    return number_by_first_row(np.where(alone, -1 - np.arange(count), codes))
+
+
+def join_groups(first: Positions, second: Positions) -> Positions:
+    """Put two rows together if either numbering does."""
+    from scipy.sparse.csgraph import connected_components
+
+    size = 2 * len(first)
+    links = sparse.coo_array((np.ones(len(first)), (first, len(first) + second)), shape=(size, size))
+    return number_by_first_row(connected_components(links, directed=False)[1][first])

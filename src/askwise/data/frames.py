@@ -1,0 +1,80 @@
+"""Viewing users' frames and columns as polars, without needing pyarrow."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_dataframe
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Rows, Values
+
+
+def is_absent(value: object) -> bool:
+    """Recognise None, NaN, and pandas' NA and NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def as_values(column: Any) -> Values:
+    """Return a column as a NumPy array in which every value keeps its type."""
+    if is_into_series(column):
+        series = nw.from_native(column, series_only=True)
+        plain = series.dtype.is_float() or series.dtype.is_temporal() or not series.null_count()
+        return np.asarray(series.to_numpy() if plain else np.array(series.to_list(), dtype=object))
+    if np.ma.isMaskedArray(column):
+        return np.where(column.mask, None, column.data)  # type: ignore[call-overload,no-any-return]
+    values = np.asarray(column)
+    # NumPy would turn the NaN in ["a", nan] into text.
+    return np.array(column, dtype=object) if values.dtype.kind == "U" else values
+
+
+def as_series(column: Any, name: str) -> pl.Series:
+    if isinstance(column, pl.Series):
+        is_category = column.dtype in (pl.Categorical, pl.Enum)
+        return column.cast(pl.String) if is_category else column
+    values = as_values(column)
+    if values.dtype.kind == "M":
+        return pl.Series(name, values.astype("datetime64[us]"))
+    if values.dtype.kind in "biufm":
+        return pl.Series(name, values.astype(float) if values.dtype.kind == "m" else values)
+    text = [cell if isinstance(cell, str) else None if is_absent(cell) else str(cell) for cell in values]
+    return pl.Series(name, text, pl.String)
+
+
+def named_columns(rows: Rows) -> dict[str, Any] | None:
+    """Return the columns of a data frame or a mapping, or None for anything else."""
+    if is_pandas_dataframe(rows):
+        pairs = [(str(name), column) for name, column in rows.items()]
+        if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+            raise InputError(f"More than one column is named {listed(map(repr, repeated))}. Rename one.")
+        return dict(pairs)
+    if is_into_dataframe(rows):
+        return {column.name: column.to_native() for column in nw.from_native(rows, eager_only=True).iter_columns()}
+    if isinstance(rows, Mapping):
+        return {str(name): column for name, column in rows.items()}
+    return None
+
+
+def as_frame(rows: Rows) -> pl.DataFrame | None:
+    """Return a frame, or an array of mixed cells, as polars; None for anything else."""
+    columns = named_columns(rows)
+    if columns is None and isinstance(rows, list | tuple | np.ndarray) and len(rows):
+        if isinstance(rows[0], Mapping):
+            columns = {str(name): [row.get(name) for row in rows] for name in rows[0]}
+        elif (values := as_values(rows)).ndim == 2 and values.dtype == object:
+            columns = {str(place): column for place, column in enumerate(values.T)}
+    if columns is None:
+        return None
+    series = []
+    for name, column in columns.items():
+        if len(getattr(column, "shape", ())) > 1:
+            block = np.asarray(column).reshape(len(column), -1)
+            series += [as_series(part, f"{name}[{place}]") for place, part in enumerate(block.T)]
+        else:
+            series.append(as_series(column, name).alias(name))
+    return pl.DataFrame(series)

@@ -1,0 +1,200 @@
+"""Reading the target: which rows are labelled, with what, and whether that is a number or a class."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, listed, require_choice
+from askwise.core.types import Floats, Mask, Positions, Task, Values
+from askwise.data import cells
+from askwise.data.columns import require_decimal_mark
+from askwise.data.frames import as_series, as_values, named_columns
+
+MAX_CLASSES = 1_000
+NON_NUMERIC = ("bounds", "failures", "unmeasured")
+
+_FEW_VALUES = 30
+_FAILURE_WORDS = r"(?i)^(n\.?\s?d\.?|fail.*|err(or)?|bdl|[<>]?\s?lo[dq]|invalid|inactive|pending|tbd|#.*[!?]|x)$"
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    task: Task
+    values: Floats  # the number, or the class's place in ``classes``; NaN where there is no label
+    failed: Mask  # tried without a result, so neither a label nor a candidate
+    classes: Values
+    notes: tuple[str, ...] = ()
+
+    @property
+    def labelled(self) -> Mask:
+        return ~np.isnan(self.values)
+
+    @property
+    def width(self) -> int:
+        """How many numbers a model gives for this target: one, or a probability per class."""
+        return 1 if self.task == "regression" else max(len(self.classes), 1)
+
+    def take(self, rows: Positions) -> "Target":
+        return replace(self, values=self.values[rows], failed=self.failed[rows])
+
+    def as_given(self) -> Values:
+        """Return the labels as a model expects them. Every row must have one."""
+        return self.values if self.task == "regression" else self.classes[self.values.astype(int)]
+
+    def as_outputs(self) -> Floats:
+        """Return rows x width: what a perfect model would give, and NaN where there is no label."""
+        column = self.values[:, None]
+        if self.task == "regression":
+            return column
+        return np.where(np.isnan(column), np.nan, column == np.arange(self.width))
+
+
+def output_slices(targets: list[Target]) -> list[slice]:
+    """Return where each target lies among a model's outputs."""
+    ends = np.cumsum([target.width for target in targets])
+    return [slice(end - target.width, end) for target, end in zip(targets, ends, strict=True)]
+
+
+def read_targets(y: Any, task: str | None = None, non_numeric: str | None = None) -> list[Target]:
+    """Read one column of labels, or several. Targets that have been read pass through."""
+    if isinstance(y, list) and y and isinstance(y[0], Target):
+        return y
+    columns = named_columns(y)
+    if columns is None:
+        values = as_values(y)
+        if values.ndim not in (1, 2):
+            raise InputError("y must hold one label per row, or one column per target.")
+        name = getattr(y, "name", None) or "y"
+        columns = {str(name): y} if values.ndim == 1 else {f"y{place}": part for place, part in enumerate(values.T)}
+    return [read_target(column, name, task, non_numeric) for name, column in columns.items()]
+
+
+def read_target(
+    column: Any,
+    name: str,
+    task: str | None = None,
+    non_numeric: str | None = None,
+    *,
+    typed_by_hand: bool = False,
+    decimal: str = ".",
+    keep: Collection[str] = (),
+) -> Target:
+    """``typed_by_hand`` merges classes that differ in spacing or case; ``keep`` names marks that are classes."""
+    if task is not None:
+        require_choice("task", task, ("regression", "classification"))
+    if non_numeric is not None:
+        require_choice("way to take non-numeric cells", non_numeric, NON_NUMERIC)
+    series = as_series(column, name).alias(name)
+    if series.dtype.is_nested() or series.dtype.is_temporal():
+        raise InputError(f"The target {name!r} must hold numbers or class names, not {series.dtype}.")
+    missing = cells.is_missing(series).to_numpy()
+    numbers = np.full(len(series), np.nan)
+    numbers[~missing] = cells.numbers(series.filter(~missing), decimal.replace("?", "."))
+    odd = ~missing & ~np.isfinite(numbers)
+    if series.dtype == pl.String:
+        odd |= cells.is_bound(series).to_numpy()
+
+    if task != "classification" and (task or _is_numeric(series, ~missing & ~odd, odd)):
+        require_decimal_mark(series, decimal)
+        target = _numeric_target(series, numbers, odd, non_numeric)
+        if task or not _is_two_classes(target):
+            return target
+        if odd.any():
+            target = _class_target(series, as_values(column), missing | odd, typed_by_hand, keep)
+            return replace(target, failed=odd & (non_numeric != "unmeasured"))
+    return _class_target(series, as_values(column), missing, typed_by_hand, keep)
+
+
+def _is_numeric(series: pl.Series, plain: Mask, odd: Mask) -> bool:
+    if series.dtype == pl.Boolean:
+        return False
+    if series.dtype != pl.String or not odd.any():
+        return True
+    words = cells.stripped(series.filter(odd))
+    if not plain.any():
+        # Two bounds, such as "<=50K" and ">50K", are the names of classes.
+        return False
+    return bool(plain.sum() >= 0.3 * odd.sum() or (words.str.contains(_FAILURE_WORDS) | cells.is_bound(words)).all())
+
+
+def _numeric_target(series: pl.Series, numbers: Floats, odd: Mask, non_numeric: str | None) -> Target:
+    failed, notes = np.zeros(len(series), dtype=bool), []
+    if odd.any():
+        if non_numeric is None:
+            where = listed(f"{series[int(row)]!r} in data row {row + 1:,}" for row in np.flatnonzero(odd))
+            raise InputError(
+                f"The target {series.name!r} is not a number everywhere: {where}. Say how to take such cells with "
+                "--non-numeric (non_numeric= in Python): 'bounds' reads >100 as 100 and other text as a failure, "
+                "'failures' are never offered again, 'unmeasured' rows are candidates. "
+                "If the values are classes, add --task classification."
+            )
+        bounds = odd & np.isfinite(numbers) & (non_numeric == "bounds")
+        numbers[odd & ~bounds] = np.nan
+        failed = odd & ~bounds & (non_numeric != "unmeasured")
+        taken = {"at their bound": bounds, "as failures": failed, "as unmeasured": odd & ~bounds & ~failed}
+        notes = [f"{rows.sum():,} cells of {series.name!r} were taken {how}." for how, rows in taken.items() if rows.any()]
+    return Target(series.name, "regression", numbers, failed, np.empty(0), tuple(notes))
+
+
+def _is_two_classes(target: Target) -> bool:
+    labels = target.values[target.labelled]
+    distinct = np.unique(labels)
+    if len(distinct) < 2 or len(distinct) > _FEW_VALUES or np.any(distinct % 1):
+        return False
+    repeated = len(labels) >= 2 * len(distinct)
+    if len(distinct) == 2:
+        return repeated or bool(np.abs(distinct).max() <= 2)
+    if (repeated and np.ptp(distinct) < 4 * len(distinct)) or (len(distinct) <= 10 and len(labels) >= 3 * len(distinct)) or np.ptp(distinct) < min(10, len(labels)):
+        raise InputError(
+            f"The target {target.name!r} has only {len(distinct)} distinct whole numbers "
+            f"({listed(distinct.astype(int))}), which could be grades or classes. "
+            "Say which with --task regression or --task classification (task= in Python)."
+        )
+    return False
+
+
+def _class_target(series: pl.Series, given: Values, missing: Mask, typed_by_hand: bool, keep: Collection[str]) -> Target:
+    notes = []
+    keys = series
+    if series.dtype == pl.String:
+        text = cells.stripped(series).fill_null("")
+        # A mark is a class if it is named so, or reads as one while real blanks show the candidates.
+        signs = ["None", "none", "-"] if (text == "").any() else []
+        kept = text.is_in([*keep, *signs]).to_numpy()
+        for mark in text.filter(cells.is_missing(text) & (text != "")).unique().sort():
+            if mark in (*keep, *signs):
+                notes.append(f"{mark!r} in {series.name!r} was read as a class. Blank it if it means no label.")
+            else:
+                remedy = f" If it is a class, add --class {mark}." if typed_by_hand else ""
+                notes.append(f"{mark!r} in {series.name!r} was read as no label.{remedy}")
+        missing = missing & ~kept
+        if typed_by_hand:
+            given, keys = text.to_numpy(), _spelling_keys(text, missing, kept)
+    _, first, codes = np.unique(keys.filter(~missing).to_numpy(), return_index=True, return_inverse=True)
+    if len(first) > MAX_CLASSES:
+        raise InputError(
+            f"The target {series.name!r} has {len(first):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Check that it is the right column, or merge rare classes."
+        )
+    classes = given[~missing][first]
+    if classes.dtype == object and len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    order = np.argsort(classes) if classes.dtype != object else np.arange(len(classes))
+    values = np.full(len(series), np.nan)
+    values[~missing] = np.argsort(order)[codes]
+    if typed_by_hand and len(np.unique(given[~missing])) > len(classes):
+        notes.append(f"Classes of {series.name!r} that differ only in how they were typed were merged.")
+    return Target(series.name, "classification", values, np.zeros(len(series), dtype=bool), classes[order], tuple(notes))
+
+
+def _spelling_keys(text: pl.Series, missing: Mask, kept: Mask) -> pl.Series:
+    """Give ``1`` and ``1.0``, or ``Yes`` and ``yes``, one key."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.filter(~missing).null_count() == 0:
+        return numbers
+    yes_or_no = text.str.contains("(?i)^no$")
+    return text.str.to_lowercase().zip_with(yes_or_no | pl.Series(kept), cells.category_keys(text))

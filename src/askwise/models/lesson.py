@@ -1,0 +1,60 @@
+"""What every member of the default model learns from, and what it gives back."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from askwise.core.types import Floats, Positions
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Rows in shuffled order, so that any first part of them is a random sample."""
+
+    X: Floats
+    Y: Floats  # one standardised column, or one column of 0 and 1 per class
+    weights: Floats  # with a mean of one
+    folds: Positions
+    sources: Positions  # for each column of X, the user's column that it came from
+    classify: bool
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @property
+    def training_weights(self) -> Floats:
+        """Return folds x rows: each fold's model gives its own fold no weight."""
+        return self.weights * (self.folds != np.unique(self.folds)[:, None])
+
+    def head(self, count: int) -> "Lesson":
+        return replace(self, X=self.X[:count], Y=self.Y[:count], weights=self.weights[:count], folds=self.folds[:count])
+
+
+class Member(Protocol):
+    held_out: Floats  # each row's prediction by a model that did not see its fold
+
+    def __call__(self, X: Floats) -> Floats:
+        """Return models x rows x outputs."""
+
+
+def saturation(values: Floats) -> tuple[float, float]:
+    """Return the floor and ceiling at which many values pile up, as at an assay's limits, or infinities."""
+    low, high = (
+        float(limit) if np.sum(values == limit) > max(0.03 * len(values), 2) else sign * np.inf
+        for sign, limit in ((-1, values.min()), (1, values.max()))
+    )
+    return low, high
+
+
+def softmax(scores: Floats) -> Floats:
+    exponentials = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
+
+
+def best_sharpness(scores: Floats, Y: Floats, choices: Floats) -> float:
+    """Return the factor on held-out ``scores`` whose softmax best predicts the classes."""
+    scores, Y = scores[:2_000], Y[:2_000]
+    losses = [-np.log((softmax(choice * scores) * Y).sum(axis=1) + 1e-3).sum() for choice in choices]
+    return float(choices[np.argmin(losses)])

@@ -1,0 +1,105 @@
+"""The scale on which a numeric target is modelled: its own, or a shifted logarithm chosen from the data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from askwise.core.types import Floats
+from askwise.models.gaussian_process import GaussianProcess
+from askwise.models.kernel_learning import most_likely_kernel, with_noise
+from askwise.models.kernels import invert, plain_kernel
+from askwise.models.lesson import Lesson
+
+_TRIAL_ROWS = 256
+_LEAST_ROWS = 10
+# A logarithm that spreads this wide spans orders of magnitude, and then only ratios mean anything.
+_MAGNITUDES_SPREAD = 1.6
+
+
+@dataclass(frozen=True)
+class Scale:
+    """``(f(y) - centre) / spread``, where f is the identity or ``log(sign * y - origin)``."""
+
+    centre: float = 0.0
+    spread: float = 1.0
+    origin: float | None = None
+    sign: float = 1.0
+    by_ratio: bool = False  # errors are judged on the logarithm, and not in the user's units
+
+    @classmethod
+    def standard(cls, y: Floats, origin: float | None = None, sign: float = 1.0) -> "Scale":
+        values = cls(origin=origin, sign=sign).forward(y)
+        return cls(float(values.mean()), float(values.std()) or 1.0, origin, sign)
+
+    def forward(self, y: Floats) -> Floats:
+        values = y if self.origin is None else self.sign * np.log(self.sign * y - self.origin)
+        return (values - self.centre) / self.spread
+
+    def back(self, scaled: Floats) -> Floats:
+        values = np.asarray(scaled, dtype=np.float64) * self.spread + self.centre
+        return values if self.origin is None else self.sign * (self.origin + np.exp(np.minimum(self.sign * values, 700)))
+
+    def slope(self, scaled: Floats) -> Floats:
+        """Return how large an error of one on this scale is, in the units in which errors are judged."""
+        if self.origin is None or self.by_ratio:
+            return np.full(np.shape(scaled), self.spread)
+        return self.spread * (self.sign * self.back(scaled) - self.origin)
+
+    def judged(self, scaled: Floats) -> Floats:
+        """Return values in the units in which errors are judged."""
+        return scaled * self.spread if self.by_ratio else self.back(scaled)
+
+    def describe(self, name: str) -> str | None:
+        if self.origin is None:
+            return None
+        inner = f"{name} {'-' if self.origin > 0 else '+'} {abs(self.origin):.3g}"
+        return f"log({inner if self.sign > 0 else f'{-self.origin:.3g} - {name}'})"
+
+
+def choose_scale(lesson: Lesson) -> Scale:
+    """Choose for the unscaled target in ``lesson``, in a way that no change of units or offset alters."""
+    y = lesson.Y[:, 0]
+    plain = Scale.standard(y)
+    if len(np.unique(y)) < _LEAST_ROWS:
+        return plain
+    sign = 1.0 if np.mean(plain.forward(y) ** 3) >= 0 else -1.0
+    lowest, trial = (sign * y).min(), lesson.head(_TRIAL_ROWS)
+    above = sign * y - lowest
+    # Ties at the lowest value would make an ever smaller shift ever more likely.
+    smallest = np.quantile(above[above > 0], 0.02) / 2
+    shifts = np.geomspace(8 * plain.spread, min(smallest, plain.spread), 14)
+    options = [plain, *(Scale.standard(y, float(lowest - shift), sign) for shift in shifts)]
+    best = int(np.argmin(_surprise(trial, options)))
+    if best == 0:
+        return plain
+    likeliest = options[best]
+    upper_half = np.log(np.quantile(above + shifts[best - 1], [0.5, 0.84]))
+    if np.mean(above == 0) < 0.2 and min(likeliest.spread, np.ptp(upper_half) * 1.15) > _MAGNITUDES_SPREAD:
+        return replace(likeliest, by_ratio=True)
+    shift = max(shifts[best - 1], 0.03 * plain.spread)
+    finalists = [plain, *(Scale.standard(y, float(lowest - shift * times), sign) for times in (4, 1))]
+    return min(finalists, key=lambda scale: _held_out_error(trial, scale))
+
+
+def _surprise(lesson: Lesson, options: list[Scale]) -> Floats:
+    """Return minus the log likelihood per row under a smooth Gaussian process, for each scale."""
+    kernel, y = plain_kernel(lesson.X, True, 0.7, 0.003), lesson.Y[:, 0]
+    inverse, _ = invert(with_noise(kernel(lesson.X, lesson.X) + 1, kernel.noise, lesson))
+    scaled = np.array([scale.forward(y) for scale in options])
+    stretch = [np.log(scale.slope(values)).mean() for scale, values in zip(options, scaled, strict=True)]
+    handicap = [0.05 * (scale.origin is not None) for scale in options]
+    return np.asarray(0.5 * np.log(np.vecdot(scaled @ inverse, scaled) + 1e-300) + stretch + handicap)
+
+
+def _held_out_error(lesson: Lesson, scale: Scale) -> float:
+    scaled = replace(lesson, Y=scale.forward(lesson.Y))
+    held_out = GaussianProcess(scaled, most_likely_kernel(scaled, (True,), steps=10)).held_out
+    held_out = np.clip(held_out, scaled.Y.min(), scaled.Y.max())
+    return float(np.mean((scale.back(held_out + mean_shift(scale, held_out, scaled.Y)) - lesson.Y) ** 2))
+
+
+def mean_shift(scale: Scale, held_out: Floats, scaled: Floats) -> float:
+    """Return what to add on a log scale so that predictions are means in the user's units, not medians."""
+    if scale.origin is None or scale.by_ratio:
+        return 0.0
+    return float(scale.sign * np.log(scale.slope(scaled).sum() / scale.slope(held_out).sum()) / scale.spread)

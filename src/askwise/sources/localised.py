@@ -1,0 +1,40 @@
+"""Localisation: each row's spread from the model, and the correlation between rows from a kernel.
+
+A few refits give a good spread, but a low rank and no sign of regions that no label has reached.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from askwise.core.executor import chunks, map_threads
+from askwise.core.types import Floats
+from askwise.design.covariance import Covariance
+from askwise.models.kernels import Kernel
+
+MAX_CONDITIONING_ROWS = 1_500
+
+
+class KernelSource:
+    """A kernel's covariance given the labelled rows, as a factor in a basis fixed by the landmarks."""
+
+    def __init__(self, kernel: Kernel, labelled: Floats, landmarks: Floats) -> None:
+        self._kernel, self._known = kernel, min(len(labelled), MAX_CONDITIONING_ROWS)
+        self._anchors = np.concatenate([labelled[: self._known], landmarks])
+        # In one Cholesky factor, the landmarks' columns hold what the labelled rows leave unexplained.
+        jitter = np.where(np.arange(len(self._anchors)) < self._known, kernel.noise, 0) + 1e-5 * kernel.variance
+        root = np.linalg.cholesky(kernel(self._anchors, self._anchors) + np.diag(jitter))
+        self._whitening = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False).T
+
+    def covariance(self, X: Floats) -> Covariance:
+        def of_chunk(rows: slice) -> tuple[Floats, Floats]:
+            whitened = self._kernel(X[rows], self._anchors) @ self._whitening
+            return whitened[:, self._known :], self._kernel.variance - np.vecdot(whitened, whitened)
+
+        factor, residual = map(np.concatenate, zip(*map_threads(of_chunk, chunks(len(X), 256)), strict=True))
+        return Covariance(factor, self._kernel.noise, np.maximum(residual, 1e-9 * self._kernel.variance))
+
+
+def with_variance(covariance: Covariance, variance: Floats, noise: Floats | float) -> Covariance:
+    """Keep the correlations of a covariance with one output, and give each row another variance."""
+    ratio = variance / covariance.variance()
+    return Covariance(covariance.factor * np.sqrt(ratio)[:, None], noise, covariance.residual[:, 0] * ratio)
