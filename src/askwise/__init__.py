@@ -1,0 +1,63 @@
+"""askwise tells you which examples to label next."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from askwise.auditing.audit import audit as audit
+    from askwise.core.errors import AskwiseError as AskwiseError
+    from askwise.core.errors import FitError as FitError
+    from askwise.core.errors import InputError as InputError
+    from askwise.core.errors import TooLargeError as TooLargeError
+    from askwise.core.progress import Listener as Listener
+    from askwise.core.progress import listening as listening
+    from askwise.core.results import Audit as Audit
+    from askwise.core.results import Batch as Batch
+    from askwise.core.results import ErrorEstimate as ErrorEstimate
+    from askwise.core.results import Outlook as Outlook
+    from askwise.core.results import Saving as Saving
+    from askwise.core.results import Selection as Selection
+    from askwise.core.results import Simulation as Simulation
+    from askwise.design.covariance import Covariance as Covariance
+    from askwise.design.influence import influence as influence
+    from askwise.design.orthogonal import orthogonal_array as orthogonal_array
+    from askwise.design.selection import select as select
+    from askwise.learner.api import fit as fit
+    from askwise.learner.api import pick as pick
+    from askwise.learner.learner import Learner as Learner
+    from askwise.models.estimators import NetworkClassifier as NetworkClassifier
+    from askwise.models.estimators import NetworkRegressor as NetworkRegressor
+    from askwise.simulation.simulate import simulate as simulate
+    from askwise.sources.half_sampling import HalfSample as HalfSample
+    from askwise.sources.half_sampling import half_sample as half_sample
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `askwise --help` does not wait for NumPy.
+_EXPORTS = {
+    "learner.api": ["fit", "pick"],
+    "learner.learner": ["Learner"],
+    "simulation.simulate": ["simulate"],
+    "auditing.audit": ["audit"],
+    "sources.half_sampling": ["half_sample", "HalfSample"],
+    "design.orthogonal": ["orthogonal_array"],
+    "design.covariance": ["Covariance"],
+    "design.selection": ["select"],
+    "design.influence": ["influence"],
+    "models.estimators": ["NetworkClassifier", "NetworkRegressor"],
+    "core.results": ["Audit", "Batch", "ErrorEstimate", "Outlook", "Saving", "Selection", "Simulation"],
+    "core.errors": ["AskwiseError", "FitError", "InputError", "TooLargeError"],
+    "core.progress": ["Listener", "listening"],
+}
+
+if not TYPE_CHECKING:
+    _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'askwise' has no attribute {name!r}")
+        return getattr(import_module(f"askwise.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,8 +1,15 @@
-"""What selections and picks return."""
+"""What askwise's calls return."""
 
+import math
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from askwise.core.types import Array, Floats, Positions
+from askwise.core.types import Array, Floats, Positions, Values
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LABELS_BEFORE_STOPPING = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,3 +29,107 @@ class Selection:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """How wrong the model is expected to be on rows that it has not seen."""
+
+    target: str
+    measure: str  # "RMSE", "log RMSE" (of natural logarithms) or "error rate"
+    value: float
+    baseline: float  # the error of always giving the average, or the commonest class
+    informative: bool  # whether held-out labels show that the features tell anything about the target
+    reweighted: bool  # whether the estimate was carried over from the labelled rows to unlabelled ones
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What more labels are expected to buy, along a power law fitted to the labels so far."""
+
+    error: ErrorEstimate
+    labels: int
+    exponent: float
+
+    def expected_error(self, more_labels: int) -> float:
+        return float(self.error.value * (1 + more_labels / self.labels) ** -self.exponent)
+
+    def labels_for(self, reduction: float) -> float:
+        """Return how many more labels would lower the error by this share, or infinity."""
+        growth = -math.log1p(-reduction) / self.exponent if self.exponent > 0 else math.inf
+        return self.labels * math.expm1(growth) if growth < 20 else math.inf
+
+    @property
+    def stop(self) -> bool:
+        """Whether doubling the labels is expected to lower the error by less than a twentieth."""
+        return self.labels >= _LABELS_BEFORE_STOPPING and self.labels_for(0.05) > self.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The rows to label next, in pick order. With several targets, predictions have a column for each."""
+
+    rows: Positions
+    prediction: Values = field(repr=False)
+    uncertainty: Floats = field(repr=False)  # a standard deviation, or the chance that the class is wrong
+    gain: Floats = field(repr=False)  # the share of the pool's variance that each label removes
+    method: str
+    outlooks: tuple[Outlook, ...]  # one for each target that has enough labels
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def diminishing_after(self) -> int:
+        """How many of the first picks bring four fifths of the batch's gain."""
+        total = self.gain.cumsum()
+        return int((total < 0.8 * total[-1]).sum()) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """Labelled rows, the most suspect first."""
+
+    rows: Positions
+    label: Values = field(repr=False)
+    prediction: Values = field(repr=False)  # by models that did not see the row
+    suspicion: Floats = field(repr=False)  # in standard deviations, or one less the label's probability
+    influence: Floats = field(repr=False)  # the share by which the variance would rise without the row
+    suspects: int  # how many of the first rows stand out
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True)
+class Saving:
+    """How many times as many labels random picks need, with a 90% interval over seeds."""
+
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def is_gain(self) -> bool:
+        return self.low > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    target: str
+    measure: str
+    labels: Positions  # how many labels each round had
+    errors: dict[str, Floats] = field(repr=False)  # for each method, seeds x rounds
+    macro_f1: dict[str, Floats] = field(repr=False)  # the same, for classes
+    savings: dict[str, Saving]  # for each method but "random"
+    baseline: float  # the error of always giving the average, or the commonest class
+    learned: bool  # whether any method's model beat that
+    notes: tuple[str, ...]
+
+    def figure(self) -> "Figure":
+        """Draw the learning curves."""
+        from askwise.report.curves import learning_curves
+
+        return learning_curves(self)

@@ -12,6 +12,8 @@ from askwise.core.types import Mask
 from askwise.data import cells
 
 OWN_PREFIX = "askwise_"
+ROW_COLUMN = "askwise_row"
+IDENTIFIER = "identifier"
 Kind = Literal["number", "category", "date"]
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx|row|no|nr|barcode|serial)[\W_]*$|^unnamed|^#$)|[a-z]I[Dd]$")
@@ -38,12 +40,17 @@ class Column:
         return values.clear(len(values)).cast(pl.Datetime("us")) if moments is None else moments
 
 
+def is_own(name: str) -> bool:
+    """Recognise a column that askwise wrote."""
+    return name.strip().casefold().startswith(OWN_PREFIX)
+
+
 def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, str]:
     """Return each column's decimal mark: its own cells decide, then ``stated``, then the other columns.
 
     "?" stands for a column such as ``1,234`` when nothing settles it.
     """
-    evidence = {values.name: cells.decimal_evidence(values) for values in frame}
+    evidence = {values.name: cells.decimal_evidence(values) for values in frame if not is_own(values.name)}
     proven = set(evidence.values()) - {None, "?"}
     usual = stated or (proven.pop() if len(proven) == 1 else None)
     return {
@@ -61,10 +68,21 @@ def require_decimal_mark(values: pl.Series, mark: str) -> str:
     return mark
 
 
+def with_decimal_points(frame: pl.DataFrame, stated: str | None) -> pl.DataFrame:
+    """Rewrite numbers without thousands marks or decimal commas, so that files from anywhere can be joined."""
+    rewritten = []
+    for name, mark in decimal_marks(frame, stated).items():
+        values = frame[name]
+        if values.dtype == pl.String and (require_decimal_mark(values, mark) == "," or values.str.contains(",").any()):
+            plain = values.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
+            rewritten.append(plain.zip_with(pl.Series(~np.isnan(cells.numbers(values, mark))), values))
+    return frame.with_columns(rewritten)
+
+
 def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False) -> list[Column]:
     """Give each column a role. ``trusted`` columns were named as features, so none is taken for an id."""
     marks = decimal_marks(frame)
-    columns = [_describe(values, labelled, marks[values.name], trusted) for values in frame]
+    columns = [_describe(values, labelled, marks.get(values.name, "."), trusted) for values in frame]
     if not trusted and not any(column.kind for column in columns):
         # A lone column that counts 1, 2, 3 is a grid of settings.
         again = describe_columns(frame, labelled, trusted=True)
@@ -74,7 +92,7 @@ def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False)
 
 def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Column:
     name = values.name
-    if name.casefold().startswith(OWN_PREFIX):
+    if is_own(name):
         return Column(name, None, "written by askwise")
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         return Column(name, None, "lists or binary data")
@@ -91,7 +109,7 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     if distinct == 1 and not trusted and len(values) > 1:
         return Column(name, None, "constant")
     if not trusted and _is_identifier(typed, distinct, filled):
-        return Column(name, None, "identifier")
+        return Column(name, None, IDENTIFIER)
     return column
 
 

@@ -9,9 +9,8 @@ from scipy import sparse
 
 from askwise.core.errors import InputError, listed
 from askwise.core.seeds import generator
-from askwise.core.types import Floats, Mask, Positions, Rows, Values
+from askwise.core.types import Floats, Mask, Positions, Rows
 from askwise.data.columns import Column, describe_columns
-from askwise.data.duplicates import row_hashes
 from askwise.data.encoding import Numbers, Table
 from askwise.data.frames import as_frame, as_series, as_values
 from askwise.data.reduction import MAX_WIDTH, Reduction
@@ -62,10 +61,6 @@ class Features:
         for step in self._steps:
             plain = step(plain)
         return plain  # type: ignore[no-any-return]
-
-    def hashes(self, rows: Rows) -> Values:
-        """Return a number per row that is equal for rows that agree in every feature column."""
-        return row_hashes(self.plain(rows))
 
     def plain(self, rows: Rows) -> Any:
         """Return the feature columns, unscaled: a typed polars frame, a matrix or a sparse matrix."""

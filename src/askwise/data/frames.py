@@ -8,9 +8,10 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_dataframe
+from scipy import sparse
 
 from askwise.core.errors import InputError, listed
-from askwise.core.types import Rows, Values
+from askwise.core.types import Floats, Rows, Values
 
 
 def is_absent(value: object) -> bool:
@@ -78,3 +79,11 @@ def as_frame(rows: Rows) -> pl.DataFrame | None:
         else:
             series.append(as_series(column, name).alias(name))
     return pl.DataFrame(series)
+
+
+def as_numbers(rows: Rows) -> Floats | None:
+    """Return rows that hold only numbers as a dense float64 matrix, and None for any others."""
+    if sparse.issparse(rows):
+        return None
+    values = np.asarray(rows)
+    return values.astype(float, copy=False) if values.ndim == 2 and values.dtype.kind in "biuf" else None

@@ -80,7 +80,6 @@ def read_target(
     non_numeric: str | None = None,
     *,
     typed_by_hand: bool = False,
-    decimal: str = ".",
     keep: Collection[str] = (),
 ) -> Target:
     """``typed_by_hand`` merges classes that differ in spacing or case; ``keep`` names marks that are classes."""
@@ -92,7 +91,7 @@ def read_target(
     if series.dtype.is_nested() or series.dtype.is_temporal():
         raise InputError(f"The target {name!r} must hold numbers or class names, not {series.dtype}.")
     missing = cells.is_missing(series).to_numpy()
-    numbers = np.full(len(series), np.nan)
+    numbers, decimal = np.full(len(series), np.nan), cells.decimal_evidence(series) or "."
     numbers[~missing] = cells.numbers(series.filter(~missing), decimal.replace("?", "."))
     odd = ~missing & ~np.isfinite(numbers)
     if series.dtype == pl.String:

@@ -11,7 +11,7 @@ import polars as pl
 
 from askwise.core.errors import InputError, TooLargeError
 from askwise.data.cells import is_missing, numbers, stripped
-from askwise.data.columns import OWN_PREFIX
+from askwise.data.columns import ROW_COLUMN, is_own
 from askwise.data.reading import FORMULA_START, PARQUET_SUFFIXES, loose, read_table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -128,7 +128,7 @@ def _require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence
         raise InputError(f"{path} exists and may hold results, but cannot be checked. {remedy}") from error
     columns = {loose(name): name for name in existing.columns}
     shared = [target for target in targets if loose(target) in columns]
-    for_another_target = not shared and any(name.startswith(OWN_PREFIX) for name in columns)
+    for_another_target = not shared and any(map(is_own, columns))
     if (targets and for_another_target) or any(
         _results(existing, columns[loose(target)]) - _results(replacement, target) for target in shared
     ):
@@ -138,7 +138,7 @@ def _require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence
 def _results(frame: pl.DataFrame, target: str) -> set[tuple[object, object]]:
     if target not in frame.columns:
         return set()
-    rows = frame.get_column(f"{OWN_PREFIX}row", default=pl.Series([None] * frame.height))
+    rows = frame.get_column(ROW_COLUMN, default=pl.Series([None] * frame.height))
     cells = stripped(frame[target])
     values = [cell if np.isnan(number) else number for cell, number in zip(cells, numbers(cells), strict=True)]
     entries = zip(stripped(rows), values, is_missing(cells), strict=True)

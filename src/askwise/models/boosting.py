@@ -14,6 +14,7 @@ _DEPTH = 5
 _TRIED_SPLITS = 8
 _LEAF_PENALTY = 3.0
 _PATIENCE = 30
+_CUTS = 256
 
 
 class FoldBoosting:
@@ -22,7 +23,7 @@ class FoldBoosting:
     def __init__(self, lesson: Lesson) -> None:
         self._classify = lesson.classify
         rng, columns = generator(lesson.seed, "boosting"), lesson.X.T.copy()
-        weights = lesson.training_weights
+        weights, cuts = lesson.training_weights, np.array([_cuts(column) for column in columns])
         own_fold = np.unique(lesson.folds, return_inverse=True)[1], np.arange(len(lesson))
         rate, rounds = (0.3, 100) if lesson.classify else (0.15, 150)
         scores = np.zeros((len(weights), *lesson.Y.shape), dtype=np.float32)
@@ -35,7 +36,7 @@ class FoldBoosting:
             curvature = weights * (1 - np.vecdot(outputs, outputs)) / 2 if lesson.classify else weights
             # Splits are judged on one random mixture of the classes.
             mixture = (errors @ rng.standard_normal((len(weights), errors.shape[2], 1)))[..., 0]
-            features, thresholds, leaves = _grow(columns, mixture, curvature, favour, rng)
+            features, thresholds, leaves = _grow(columns, cuts, mixture, curvature, favour, rng)
             size = len(weights) << _DEPTH
             sums = np.stack([np.bincount(leaves.ravel(), part.ravel(), size) for part in errors.transpose(2, 0, 1)], 1)
             values = rate * sums / (np.bincount(leaves.ravel(), curvature.ravel(), size) + _LEAF_PENALTY)[:, None]
@@ -62,15 +63,22 @@ class FoldBoosting:
         return softmax(scores) if self._classify else scores
 
 
+def _cuts(column: Floats) -> Floats:
+    """Return points between distinct values, so that a column of mostly zeros is not only ever cut at zero."""
+    values = np.unique(column)
+    middles = (values[1:] + values[:-1]) / 2 if len(values) > 1 else values
+    return middles[np.arange(_CUTS) * len(middles) // _CUTS]
+
+
 def _grow(
-    columns: Floats, errors: Floats, curvature: Floats, favour: Floats, rng: np.random.Generator
+    columns: Floats, choices: Floats, errors: Floats, curvature: Floats, favour: Floats, rng: np.random.Generator
 ) -> tuple[Positions, Floats, Positions]:
     """Grow one tree per fold. Leaves are numbered across the folds."""
     folds, rows = errors.shape
     each, shape = np.arange(folds), (_DEPTH, folds, _TRIED_SPLITS)
     shares = favour.cumsum(axis=1) / favour.sum(axis=1, keepdims=True)
     tried = (shares[:, None, :-1] < rng.random((*shape, 1))).sum(axis=-1)
-    cuts = columns[tried, rng.integers(rows, size=(2, *shape))].mean(axis=0)
+    cuts = choices[tried, rng.integers(_CUTS, size=shape)]
     errors, curvature = (np.repeat(part, _TRIED_SPLITS, axis=0).ravel() for part in (errors, curvature))
     slots = np.arange(folds * _TRIED_SPLITS).reshape(folds, _TRIED_SPLITS, 1)
 

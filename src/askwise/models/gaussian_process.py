@@ -1,49 +1,85 @@
-"""Gaussian-process predictions for a given kernel, with held-out ones in closed form."""
+"""Kernel regression, as two members of the blend. Classes are fitted as columns of 0 and 1."""
 
 import numpy as np
 
 from askwise.core.executor import chunks
 from askwise.core.types import Floats, Positions
-from askwise.models.kernel_learning import with_noise
+from askwise.models.kernel_learning import gradient_kernel, most_likely_kernel, with_noise
 from askwise.models.kernels import Kernel, invert
-from askwise.models.lesson import Lesson, best_sharpness, saturation, softmax
+from askwise.models.lesson import Lesson, saturation, softmax
 
 # The cost is cubic, and with more labels than this the other members lead anyway.
 MAX_ROWS = 2_500
+_MACHINE_FOLDS = 4
 
 
-class GaussianProcess:
-    """Classes are fitted as columns of 0 and 1, then sharpened into probabilities."""
-
+class KernelFit:
     def __init__(self, lesson: Lesson, kernel: Kernel) -> None:
-        self.kernel, self._classify = kernel, lesson.classify
         seen = lesson.head(MAX_ROWS)
-        self._X, self._mean, self._limits = seen.X, seen.Y.mean(axis=0), saturation(lesson.Y)
+        self._kernel, self._X, self._mean = kernel, seen.X, seen.Y.mean(axis=0)
         # The added constant lets the mean be uncertain too.
-        inverse, _ = invert(with_noise(kernel(seen.X, seen.X) + 1, kernel.noise, seen))
-        self._dual = inverse @ (seen.Y - self._mean)
+        self._inverse, _ = invert(with_noise(kernel(seen.X, seen.X) + 1, kernel.noise, seen))
+        self._dual = self._inverse @ (seen.Y - self._mean)
 
-        def without(folds: Positions) -> Floats:
-            scores = np.empty_like(lesson.Y)
-            for fold in np.unique(folds):
-                rows = np.flatnonzero(folds[: len(seen)] == fold)
-                rest = len(seen) + np.flatnonzero(folds[len(seen) :] == fold)
-                errors = np.linalg.solve(inverse[np.ix_(rows, rows)], self._dual[rows])
-                scores[rows] = seen.Y[rows] - errors
-                if len(rest):
-                    scores[rest] = self._scores(lesson.X[rest], self._dual - inverse[:, rows] @ errors)
-            return scores
-
-        scores = without(lesson.folds)
-        self._sharpness = best_sharpness(scores, lesson.Y, np.geomspace(1, 40, 14)) if self._classify else 1.0
-        self.held_out = self._outputs(scores)
-
-    def __call__(self, X: Floats) -> Floats:
-        return self._outputs(self._scores(X, self._dual))[None]
-
-    def _scores(self, X: Floats, dual: Floats) -> Floats:
-        parts = [self.kernel(X[rows], self._X) @ dual for rows in chunks(len(X), 2**16 // len(self._X))]
+    def __call__(self, X: Floats, dual: Floats | None = None) -> Floats:
+        dual = self._dual if dual is None else dual
+        parts = [self._kernel(X[rows], self._X) @ dual for rows in chunks(len(X), 2**16 // len(self._X))]
         return np.asarray(np.concatenate(parts) + dual.sum(axis=0) + self._mean)
 
+    def held_out(self, lesson: Lesson, folds: Positions) -> Floats:
+        """Predict each fold as if it had been left out, in closed form."""
+        scores, seen = np.empty_like(lesson.Y), len(self._X)
+        for fold in np.unique(folds):
+            rows, rest = np.flatnonzero(folds[:seen] == fold), seen + np.flatnonzero(folds[seen:] == fold)
+            errors = np.linalg.solve(self._inverse[np.ix_(rows, rows)], self._dual[rows])
+            scores[rows] = lesson.Y[rows] - errors
+            if len(rest):
+                scores[rest] = self(lesson.X[rest], self._dual - self._inverse[:, rows] @ errors)
+        return scores
+
+
+class _KernelMember:
+    def __init__(self, lesson: Lesson, fit: KernelFit, held_out_scores: Floats) -> None:
+        self._fit, self._limits = fit, saturation(lesson.Y)
+        self._sharpness = _best_sharpness(held_out_scores, lesson.Y) if lesson.classify else None
+        self.held_out = self._outputs(held_out_scores)
+
+    def __call__(self, X: Floats) -> Floats:
+        return self._outputs(self._fit(X))[None]
+
     def _outputs(self, scores: Floats) -> Floats:
-        return softmax(self._sharpness * scores) if self._classify else np.clip(scores, *self._limits)
+        return softmax(self._sharpness * scores) if self._sharpness else np.clip(scores, *self._limits)
+
+
+class GaussianProcess(_KernelMember):
+    """A length scale per column. For numbers, a rough component is added to a smooth one.
+
+    ``halving_cost`` is the held-out error with half of the labels over that with all folds but one.
+    """
+
+    def __init__(self, lesson: Lesson, smoothness: tuple[bool, ...], steps: int) -> None:
+        self.kernel = most_likely_kernel(lesson, smoothness, steps)
+        fit = KernelFit(lesson, self.kernel)
+        errors, by_halves = (fit.held_out(lesson, folds) - lesson.Y for folds in (lesson.folds, lesson.folds % 2))
+        self.halving_cost = float((np.linalg.norm(by_halves) + 1e-9) / (np.linalg.norm(errors) + 1e-9))
+        # The length scales have seen every label, so held-out errors flatter: by more, the more scales there are.
+        optimism = min(0.6 * (lesson.sources.max() + 1) / len(lesson), 0.2)
+        super().__init__(lesson, fit, lesson.Y + errors * (1 + optimism))
+
+
+class KernelMachine(_KernelMember):
+    """Its kernel is flexible enough to memorise labels, so it is learned afresh for each held-out part."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        scores, parts = np.empty_like(lesson.Y), lesson.folds % _MACHINE_FOLDS
+        for part in np.unique(parts):
+            rest = lesson.take(parts != part)
+            scores[parts == part] = KernelFit(rest, gradient_kernel(rest))(lesson.X[parts == part])
+        super().__init__(lesson, KernelFit(lesson, gradient_kernel(lesson)), scores)
+
+
+def _best_sharpness(scores: Floats, Y: Floats) -> float:
+    """Return the factor on held-out ``scores`` whose softmax best predicts the classes."""
+    scores, Y, choices = scores[:MAX_ROWS], Y[:MAX_ROWS], np.geomspace(1, 40, 14)
+    losses = [-np.log(np.vecdot(softmax(choice * scores), Y) + 1e-3).sum() for choice in choices]
+    return float(choices[np.argmin(losses)])

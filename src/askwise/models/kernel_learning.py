@@ -94,14 +94,15 @@ def gradient_kernel(lesson: Lesson) -> Kernel:
 
     This is the recursive feature machine of Radhakrishnan, Beaglehole, Pandit and Belkin.
     """
-    lesson = lesson.head(2 * LEARNING_ROWS)
+    lesson = lesson.head(LEARNING_ROWS)
     Y, stretch, noise = lesson.Y - lesson.Y.mean(axis=0), np.eye(lesson.X.shape[1]), 0.01
     for _ in range(3):
         points = lesson.X @ stretch
         points = plain_kernel(points, False, 3.0, noise).components[0].place(points)
         apart = distances(points, points)
         dual = np.linalg.solve(with_noise(matern(apart, False) + 1, noise, lesson), Y)
-        slope, moments = matern_slope(apart, False), np.zeros_like(stretch)
+        slope, moments = matern_slope(apart.astype(np.float32), False), np.zeros_like(stretch)
+        points, dual = points.astype(np.float32), dual.astype(np.float32)
         for column in dual.T[:32, :, None]:
             gradients = (slope @ (column * points) - (slope @ column) * points) @ stretch.T
             moments += gradients.T @ gradients

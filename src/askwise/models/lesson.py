@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from askwise.core.types import Floats, Positions
+from askwise.core.types import Floats, Mask, Positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,11 @@ class Lesson:
         """Return folds x rows: each fold's model gives its own fold no weight."""
         return self.weights * (self.folds != np.unique(self.folds)[:, None])
 
+    def take(self, rows: Mask | slice) -> "Lesson":
+        return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows], folds=self.folds[rows])
+
     def head(self, count: int) -> "Lesson":
-        return replace(self, X=self.X[:count], Y=self.Y[:count], weights=self.weights[:count], folds=self.folds[:count])
+        return self.take(slice(count))
 
 
 class Member(Protocol):
@@ -51,10 +54,3 @@ def saturation(values: Floats) -> tuple[float, float]:
 def softmax(scores: Floats) -> Floats:
     exponentials = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
-
-
-def best_sharpness(scores: Floats, Y: Floats, choices: Floats) -> float:
-    """Return the factor on held-out ``scores`` whose softmax best predicts the classes."""
-    scores, Y = scores[:2_000], Y[:2_000]
-    losses = [-np.log((softmax(choice * scores) * Y).sum(axis=1) + 1e-3).sum() for choice in choices]
-    return float(choices[np.argmin(losses)])

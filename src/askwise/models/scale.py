@@ -6,7 +6,7 @@ import numpy as np
 
 from askwise.core.types import Floats
 from askwise.models.gaussian_process import GaussianProcess
-from askwise.models.kernel_learning import most_likely_kernel, with_noise
+from askwise.models.kernel_learning import with_noise
 from askwise.models.kernels import invert, plain_kernel
 from askwise.models.lesson import Lesson
 
@@ -93,7 +93,7 @@ def _surprise(lesson: Lesson, options: list[Scale]) -> Floats:
 
 def _held_out_error(lesson: Lesson, scale: Scale) -> float:
     scaled = replace(lesson, Y=scale.forward(lesson.Y))
-    held_out = GaussianProcess(scaled, most_likely_kernel(scaled, (True,), steps=10)).held_out
+    held_out = GaussianProcess(scaled, (True,), steps=10).held_out
     held_out = np.clip(held_out, scaled.Y.min(), scaled.Y.max())
     return float(np.mean((scale.back(held_out + mean_shift(scale, held_out, scaled.Y)) - lesson.Y) ** 2))
 

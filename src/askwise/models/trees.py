@@ -1,8 +1,10 @@
-"""Extremely randomised trees, a few for each fold."""
+"""Random forests and extremely randomised trees, a few trees for each fold."""
+
+from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier, ExtraTreeRegressor
 
 from askwise.core.types import Floats
 from askwise.models.lesson import Lesson
@@ -11,19 +13,26 @@ _TREES_PER_FOLD = 12
 
 
 class FoldTrees:
-    def __init__(self, lesson: Lesson) -> None:
-        kind = ExtraTreeClassifier if lesson.classify else ExtraTreeRegressor
-        labels = lesson.Y.argmax(axis=1) if lesson.classify else lesson.Y[:, 0]
-        settings = {
-            "max_features": 0.5 if lesson.classify else 1.0,
-            "min_samples_leaf": 1 + len(lesson) // 5_000,
-            "random_state": np.random.RandomState(lesson.seed),
-        }
+    """With ``best_splits``, classes get a forest, which finds sharp thresholds that random splits blur."""
+
+    def __init__(self, lesson: Lesson, best_splits: bool = False) -> None:
+        rng = np.random.RandomState(lesson.seed)
+        share: float | str
+        if not lesson.classify:
+            kind, share, labels = ExtraTreeRegressor, 1.0, lesson.Y[:, 0]
+        else:
+            kind, share = (DecisionTreeClassifier, "sqrt") if best_splits else (ExtraTreeClassifier, 0.5)
+            labels = lesson.Y.argmax(axis=1)
+
+        def grow(weights: Floats) -> Any:
+            if best_splits and np.count_nonzero(weights) > 20:
+                # A soft bootstrap, which seldom loses a class that has one example.
+                weights = weights * rng.exponential(size=len(weights)) * (rng.rand(len(weights)) < 0.8)
+            tree = kind(max_features=share, min_samples_leaf=1 + len(lesson) // 5_000, random_state=rng)
+            return tree.fit(lesson.X, labels, weights, check_input=False).tree_
+
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            self._folds = [
-                [kind(**settings).fit(lesson.X, labels, weights).tree_ for _ in range(_TREES_PER_FOLD)]
-                for weights in lesson.training_weights
-            ]
+            self._folds = [[grow(weights) for _ in range(_TREES_PER_FOLD)] for weights in lesson.training_weights]
         self.held_out = np.empty_like(lesson.Y)
         for place, fold in enumerate(np.unique(lesson.folds)):
             self.held_out[lesson.folds == fold] = self._predict(place, lesson.X[lesson.folds == fold])

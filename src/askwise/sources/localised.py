@@ -25,13 +25,21 @@ class KernelSource:
         root = np.linalg.cholesky(kernel(self._anchors, self._anchors) + np.diag(jitter))
         self._whitening = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False).T
 
+    def variance(self, X: Floats) -> Floats:
+        factor, residual = self._parts(X)
+        return np.asarray(np.vecdot(factor, factor) + residual)
+
     def covariance(self, X: Floats) -> Covariance:
+        factor, residual = self._parts(X)
+        return Covariance(factor, self._kernel.noise, residual)
+
+    def _parts(self, X: Floats) -> tuple[Floats, Floats]:
         def of_chunk(rows: slice) -> tuple[Floats, Floats]:
             whitened = self._kernel(X[rows], self._anchors) @ self._whitening
             return whitened[:, self._known :], self._kernel.variance - np.vecdot(whitened, whitened)
 
         factor, residual = map(np.concatenate, zip(*map_threads(of_chunk, chunks(len(X), 256)), strict=True))
-        return Covariance(factor, self._kernel.noise, np.maximum(residual, 1e-9 * self._kernel.variance))
+        return factor, np.maximum(residual, 1e-9 * self._kernel.variance)
 
 
 def with_variance(covariance: Covariance, variance: Floats, noise: Floats | float) -> Covariance:

@@ -1,0 +1,85 @@
+"""Finding the rows of the table that the rows of a results file are about."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Mask, Positions
+from askwise.data import cells
+from askwise.data.columns import ROW_COLUMN
+
+
+def match_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path: Path, by_id: bool) -> Positions:
+    """Trust a row number only if the ``keys`` there agree, and otherwise look the keys up.
+
+    The table may have been sorted or extended since the batch was written.
+    """
+    positions = _numbered_rows(table, results, keys)
+    lost = np.flatnonzero(positions < 0)
+    if len(lost) == 0:
+        return positions
+    shared = [key for key in keys if key in results.columns]
+    if not shared:
+        raise InputError(f"{path} has no {ROW_COLUMN} or other column that says which rows it is about. Use --id.")
+
+    exact, reformatted = (_lookup(table.select(shared), results[lost].select(shared), loose) for loose in (False, True))
+    taken, unknown = set(positions.tolist()), []
+    for row, exact_matches, loose_matches in zip(lost.tolist(), exact, reformatted, strict=True):
+        matches = exact_matches or loose_matches
+        described = ", ".join(f"{key}={results[key][row]!r}" for key in shared[:3])
+        if not matches:
+            unknown.append(f"data row {row + 1} ({described})")
+        elif len(matches) > 1 and (by_id or table[matches].select(keys).n_unique() > 1):
+            raise InputError(
+                f"Data row {row + 1} of {path} ({described}) matches data rows "
+                f"{listed(match + 1 for match in matches)} of the table. Keep {ROW_COLUMN}, or use a unique --id."
+            )
+        else:
+            positions[row] = next((match for match in matches if match not in taken), matches[0])
+            taken.add(int(positions[row]))
+    if unknown:
+        remedy = "Correct the ids" if by_id else "If cells were edited, name a column to match on with --id"
+        raise InputError(f"{path} has rows that are not in the table: {listed(unknown)}. {remedy}; nothing was applied.")
+    return positions
+
+
+def _numbered_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str]) -> Positions:
+    """Return the position that each row's number gives, or -1 where that cannot be right."""
+    if ROW_COLUMN not in results.columns:
+        return np.full(results.height, -1)
+    numbers = cells.numbers(results[ROW_COLUMN])
+    valid = (numbers >= 1) & (numbers <= table.height)
+    positions = np.where(valid, numbers - 1, 0).astype(np.intp)
+    for key in keys:
+        if key in results.columns:
+            valid &= agree(table[key].gather(positions), results[key], rounding=1e-4)
+    return np.where(valid, positions, -1)
+
+
+def agree(first: pl.Series, second: pl.Series, rounding: float) -> Mask:
+    """Compare cells as a spreadsheet may have rewritten them."""
+    a, b = cells.numbers(first), cells.numbers(second)
+    fractional = np.isfinite(a) & (np.round(a) != a)
+    return (_canonical(first) == _canonical(second)).to_numpy() | (fractional & np.isclose(a, b, rounding, 0))
+
+
+def _canonical(values: pl.Series) -> pl.Series:
+    """Make ``007`` and ``7``, or ``TRUE`` and ``true``, the same."""
+    numbers = pl.Series(cells.numbers(cells.stripped(values)))
+    # Beyond 2**53 a float no longer tells neighbouring ids apart.
+    is_number = numbers.is_finite() & (numbers.abs() < 2**53)
+    return numbers.round_sig_figs(15).cast(pl.String).zip_with(is_number, cells.category_keys(values)).alias(values.name)
+
+
+def _lookup(table: pl.DataFrame, wanted: pl.DataFrame, loose: bool) -> list[list[int]]:
+    def keys(frame: pl.DataFrame) -> pl.Series:
+        parts = [_canonical(values) if loose else cells.stripped(values).fill_null("") for values in frame]
+        return pl.select(pl.concat_str(parts, separator="\x1f")).to_series()
+
+    known, asked = keys(table), keys(wanted)
+    matches: dict[str, list[int]] = {}
+    for position in known.is_in(asked.implode()).arg_true():
+        matches.setdefault(known[position], []).append(position)
+    return [matches.get(key, []) for key in asked]

@@ -1,0 +1,174 @@
+"""A user's table, its pool files and its results files, read into one problem."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Mask, Positions
+from askwise.data import cells
+from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_columns, is_own, with_decimal_points
+from askwise.data.duplicates import read_groups
+from askwise.data.examples import Examples
+from askwise.data.matching import agree, match_rows
+from askwise.data.reading import find_column, loose, read_table
+from askwise.data.targets import read_target
+
+
+@dataclass(frozen=True)
+class Request:
+    """The files to read, and what the user said about their columns."""
+
+    table: Path
+    targets: Sequence[str]
+    id: str | None = None
+    ignore: Sequence[str] = ()
+    features: Sequence[str] = ()
+    group: str | None = None
+    task: str | None = None
+    non_numeric: str | None = None
+    classes: Sequence[str] = ()
+    decimal: str | None = None
+    pool: Sequence[Path] = ()
+    results: Sequence[Path] = ()
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.table, *self.pool, *self.results]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    as_typed: pl.DataFrame  # the table's rows, then the pool's, with results filled in
+    examples: Examples
+    columns: list[Column]
+    pending: Mask
+    excluded: Mask
+    notes: list[str] = field(default_factory=list)
+
+
+def load_study(request: Request) -> Study:
+    table = read_table(request.table, request.targets)
+    table = _without_own(table)
+    targets = _find_all(request.targets, table)
+    roles = _stated_roles(request, table, targets)
+    used = [name for name in table.columns if name not in roles]
+    identifier = request.id and find_column(request.id, table.columns)
+    pools = [_read_like(path, table) for path in request.pool]
+
+    def plain(frame: pl.DataFrame) -> pl.DataFrame:
+        numeric = pl.DataFrame([values for values in frame if values.name not in roles])
+        return frame.with_columns(with_decimal_points(numeric, request.decimal))
+
+    as_typed, values = _joined([table, *pools]), _joined([plain(frame) for frame in (table, *pools)])
+    candidates = [name for name in used if name not in targets]
+
+    def describe() -> list[Column]:
+        blank = np.all([cells.is_missing(values[name]) for name in targets], axis=0)
+        return describe_columns(values[candidates], ~blank, trusted=bool(request.features))
+
+    notes, pending = [], np.zeros(values.height, dtype=bool)
+    if request.results:
+        keys = [identifier] if identifier else _key_columns(describe())
+        for path in request.results:
+            results = _read_like(path, table, targets)
+            rows = match_rows(values, plain(results), keys, path, by_id=bool(identifier))
+            pending[rows] = True
+            for name in (name for name in targets if name in results.columns):
+                column, note = _filled(values[name], rows, plain(results)[name], path)
+                values, notes = values.with_columns(column), notes + note
+                as_typed = as_typed.with_columns(_filled(as_typed[name], rows, results[name], path=None)[0])
+
+    columns = describe()
+    for path, pool in zip(request.pool, pools, strict=True):
+        _require_features(path, pool, table.select(candidates))
+    read = [read_target(values[name], name, request.task, request.non_numeric, typed_by_hand=True, keep=request.classes) for name in targets]
+    groups = read_groups(values[find_column(request.group, table.columns)], values.height) if request.group else None
+    examples = Examples(values[candidates], read, groups, None, {}, {})
+
+    excluded = np.zeros(values.height, dtype=bool)
+    if identifier and pools:
+        ids = cells.stripped(values[identifier])
+        excluded[table.height :] = ids[table.height :].is_in(ids[: table.height].implode()).fill_null(False)
+    if in_pool := int(examples.labelled[table.height :].sum()):
+        notes.append(f"{in_pool:,} rows of the pool have a result, and count as labelled.")
+    columns += [Column(name, None, role) for name, role in roles.items()]
+    return Study(as_typed, examples, columns, pending, excluded, notes)
+
+
+def _find_all(names: Sequence[str], table: pl.DataFrame) -> list[str]:
+    """Resolve names, each of which may be a list with commas unless a column is called just that."""
+    known = set(map(loose, table.columns))
+    parts = [part for name in names for part in ([name] if loose(name) in known else name.split(","))]
+    return list(dict.fromkeys(find_column(part, table.columns) for part in parts))
+
+
+def _stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> dict[str, str]:
+    """Return the columns that the options keep from being features, each with the reason."""
+    features = _find_all(request.features, table)
+    roles = {name: "not in --features" for name in table.columns if features and name not in features + targets}
+    roles |= dict.fromkeys(_find_all(request.ignore, table), "ignored")
+    for option, role in (request.id, IDENTIFIER), (request.group, "group"):
+        if option and (name := find_column(option, table.columns)) not in features:
+            roles[name] = role
+    if clash := [name for name in targets if name in roles or name in features]:
+        raise InputError(f"The target {clash[0]!r} cannot also be a feature, an id, a group or ignored.")
+    return roles
+
+
+def _read_like(path: Path, table: pl.DataFrame, required: Sequence[str] = ()) -> pl.DataFrame:
+    """Read another file, and spell its column names as the table does."""
+    frame = read_table(path, [*table.columns, ROW_COLUMN])
+    spelling = {loose(name): name for name in [*table.columns, ROW_COLUMN]}
+    renamed = {name: spelling.get(loose(name), name) for name in frame.columns if name not in table.columns}
+    frame = frame.rename({old: new for old, new in renamed.items() if new not in frame.columns})
+    if required and not set(required) & set(frame.columns):
+        find_column(required[0], frame.columns, str(path))
+    return frame
+
+
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return _without_own(pl.concat(frames, how="diagonal_relaxed"))
+
+
+def _without_own(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([values for values in frame if not is_own(values.name)])
+
+
+def _key_columns(columns: list[Column]) -> list[str]:
+    # Spreadsheets rewrite dates, and people add notes to the columns that are not features.
+    return [column.name for column in columns if column.kind in ("number", "category") or column.role == IDENTIFIER]
+
+
+def _filled(column: pl.Series, rows: Positions, results: pl.Series, path: Path | None) -> tuple[pl.Series, list[str]]:
+    """Write results into a target column. A later file corrects an earlier one, and says so."""
+    answered = cells.stripped(results).fill_null("") != ""
+    if column.dtype != results.dtype:
+        column, results = column.cast(pl.String), results.cast(pl.String)
+    # "n/a" may be a class, so it is written in, but never over a result.
+    answered &= ~cells.is_missing(results) | cells.is_missing(column.gather(rows))
+    rows, results = rows[answered.to_numpy()], results.filter(answered)
+    before = column.gather(rows)
+    column = column.clone().scatter(rows, results)
+    if path is None:
+        return column, []
+    if (clashing := rows[~agree(column.gather(rows), results, rounding=1e-9)]).size:
+        raise InputError(
+            f"{path} gives different values of {column.name!r} for data row {listed(np.unique(clashing) + 1)} "
+            "of the table. Keep one, or add the replicate to the table as a row of its own."
+        )
+    changed = rows[~cells.is_missing(before).to_numpy() & ~agree(before, results, rounding=1e-9)]
+    note = f"{path} corrects {column.name!r} in data row {listed(changed + 1)} of the table."
+    return column, [note] if changed.size else []
+
+
+def _require_features(path: Path, pool: pl.DataFrame, table: pl.DataFrame) -> None:
+    absent = set(table.columns) - set(pool.columns)
+    roles = describe_columns(table, np.ones(table.height, dtype=bool)) if absent else []
+    if lacking := [column.name for column in roles if column.kind and column.name in absent]:
+        raise InputError(
+            f"{path} lacks the table's columns {listed(map(repr, lacking))}. Add them, or leave them out with --ignore."
+        )

@@ -1,0 +1,159 @@
+"""``askwise.fit`` and ``askwise.pick``."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from askwise.core.errors import InputError, require_choice
+from askwise.core.results import Batch
+from askwise.core.types import Floats, Mask, Rows
+from askwise.data.examples import Examples, gather
+from askwise.data.pool import Chunk
+from askwise.learner.learner import Learner, check_request
+from askwise.models.adapter import check_model, task_of
+from askwise.models.named import NAMES
+
+
+def fit(
+    X: Rows,
+    y: Any,
+    model: Any = None,
+    task: str | None = None,
+    seed: int = 0,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    non_numeric: str | None = None,
+    workers: int | None = None,
+) -> Learner:
+    """Fit a model on the rows whose ``y`` is not NaN or None.
+
+    Args:
+        X: An array, a sparse matrix, a pandas or polars frame, or a list of strings.
+        y: One label per row, or a column for each of several targets.
+        model: By default a blend made for few labels. Else ``"linear"``, ``"forest"``, ``"boosting"``,
+            ``"gp"`` or ``"network"``; an estimator; or a function ``train(X, y)`` that returns a model.
+        task: ``"regression"`` or ``"classification"``, if the model or the labels do not say.
+        groups: Rows of one group are never split between a fit and its test.
+        fit_params: Passed to the model's ``fit``. Entries with one value per row follow their rows.
+        non_numeric: How to take cells such as ``">100"`` or ``"failed"`` in a numeric target:
+            ``"bounds"``, ``"failures"`` or ``"unmeasured"``.
+        workers: How many cores to use; all by default. No result depends on it.
+    """
+    model = checked_model(model, fit_params)
+    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    return Learner(examples, model, seed, workers)
+
+
+def pick(
+    X: Rows,
+    y: Any,
+    n: int,
+    model: Any = None,
+    task: str | None = None,
+    seed: int = 0,
+    *,
+    goal: str = "learn",
+    method: str = "localised",
+    pending: Any = (),
+    exclude: Any = (),
+    predictions: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    non_numeric: str | None = None,
+    workers: int | None = None,
+) -> Batch:
+    """Choose ``n`` of the rows whose ``y`` is NaN or None. ``fit`` describes the arguments that it shares.
+
+    Args:
+        method: ``"localised"``, ``"halves"``, the paper's plain ``"I"``, ``"G"`` or ``"cluster"``,
+            ``"margin"`` or ``"random"``.
+        pending: Positions, or a mask, of rows whose labels are on their way.
+        exclude: The same for rows that must not be picked.
+        predictions: Instead of a model to refit, its predictions or class probabilities for every row.
+            ``X`` is then best its embeddings.
+
+    >>> X = np.linspace(0, 1, 101)[:, None]
+    >>> y = np.where(X[:, 0] < 0.2, np.sin(9 * X[:, 0]), np.nan)
+    >>> bool(X[pick(X, y, n=3).rows].min() > 0.2)
+    True
+    """
+    check_request(n, goal, method)
+    if predictions is not None and model is not None:
+        raise InputError("Give either model= or predictions=, not both.")
+    model = checked_model(model, fit_params)
+    if predictions is not None and task is None and np.ndim(y) == 1 and np.shape(predictions)[1:] > (1,):
+        task = "classification"
+    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    if predictions is not None:
+        examples, predictions = _with_predictions(examples, predictions)
+    waiting = _as_mask(pending, len(examples), "pending")
+    offered = candidates_of(examples, waiting, _as_mask(exclude, len(examples), "exclude"))
+    learner = Learner(examples, model, seed, workers, predictions=predictions)
+    return pick_own_rows(learner, examples, offered, waiting, n, goal, method)
+
+
+def checked_model(model: Any, fit_params: Mapping[str, Any] | None = None) -> Any:
+    model = "blend" if model is None else model
+    if not isinstance(model, str):
+        check_model(model)
+    elif fit_params:
+        raise InputError("fit_params are for a model of your own; askwise's take none.")
+    else:
+        require_choice("model", model, NAMES)
+    return model
+
+
+def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:
+    """Return the rows with no label; if there are none, those that lack a label for some target."""
+    unavailable = pending | excluded | np.any([target.failed for target in examples.targets], axis=0)
+    for wanting in ~examples.labelled, np.any([~target.labelled for target in examples.targets], axis=0):
+        if (wanting & ~unavailable).any():
+            return np.asarray(wanting & ~unavailable)
+    raise InputError(
+        "There are no candidates: every row is labelled, pending, failed or excluded. "
+        "Add rows whose target is blank, or name a file of them with --pool."
+    )
+
+
+def pick_own_rows(
+    learner: Learner, examples: Examples, offered: Mask, pending: Mask, n: int, goal: str, method: str
+) -> Batch:
+    """Pick among the rows that the learner was given."""
+    # A failed row counts as asked for, so that neither its copies nor its near twins are next.
+    asked = (pending | np.any([target.failed for target in examples.targets], axis=0)) & ~examples.labelled
+    waiting = Chunk(learner.pool, np.flatnonzero(asked))
+    return learner.pick_among(learner.pool, np.flatnonzero(offered), waiting, n, goal, method)
+
+
+def _as_mask(rows: Any, count: int, name: str) -> Mask:
+    given, mask = np.asarray(list(rows) if isinstance(rows, set) else rows), np.zeros(count, dtype=bool)
+    if given.dtype == bool and given.shape == mask.shape:
+        return given
+    if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= count):
+        raise InputError(f"{name} must hold positions from 0 to {count - 1:,}, or be a mask of all rows.")
+    mask[given.astype(np.intp)] = True
+    return mask
+
+
+def _with_predictions(examples: Examples, predictions: Any) -> tuple[Examples, Floats]:
+    """Check the predictions, and widen the classes to those that they have columns for."""
+    values, target = np.asarray(predictions, dtype=float), examples.targets[0]
+    if values.ndim not in (1, 2) or len(values) != len(examples) or not np.isfinite(values[~examples.labelled]).all():
+        raise InputError(f"predictions must have {len(examples):,} rows, finite for every candidate.")
+    values = values.reshape(len(values), -1)
+    if target.task == "classification" and len(examples.targets) == 1:
+        values = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
+        if np.nanmin(values) < 0 or np.nanmax(np.abs(values.sum(axis=1) - 1)) > 0.01:
+            raise InputError("For classes, predictions must be probabilities that sum to one in each row.")
+        numbered = np.arange(values.shape[1])
+        if target.width < len(numbered) and np.isin(target.classes, numbered).all():
+            codes = np.append(target.classes, np.nan)[np.nan_to_num(target.values, nan=-1).astype(int)]
+            examples = replace(examples, targets=[replace(target, values=codes, classes=numbered)])
+    if values.shape[1] != (width := sum(target.width for target in examples.targets)):
+        raise InputError(f"predictions need {width} columns: one per numeric target or class, in sorted order.")
+    return examples, values

@@ -1,0 +1,84 @@
+"""Everything that is said about one target's errors: per row, on average, and after more labels."""
+
+from functools import cached_property
+
+import numpy as np
+
+from askwise.core.results import ErrorEstimate, Outlook
+from askwise.core.types import Floats
+from askwise.learner.calibration import ErrorBars, Sharpening
+from askwise.learner.guide import Guide
+from askwise.models.scale import Scale
+
+LEAST_LABELS = 10
+# Held-out errors flatter a little, since length scales and weights were chosen with all labels in view.
+_SKILL_SCORE, _SKILL_SHARE = 2.5, 0.03
+
+
+class Judge:
+    """``held_out`` is on ``scale``, in the order of the guide's rows."""
+
+    def __init__(self, guide: Guide, scale: Scale, held_out: Floats) -> None:
+        self._guide, self._scale, self._held_out = guide, scale, held_out
+        self._Y = scale.forward(guide.target.as_outputs()[guide.rows])
+        self._classify = guide.lesson.classify
+
+    @cached_property
+    def error_bars(self) -> ErrorBars:
+        lesson, process = self._guide.lesson, self._guide.blend.process
+        relevance = process.kernel.relevance if process else np.ones(lesson.X.shape[1])
+        return ErrorBars(lesson, relevance, self._held_out, self._Y)
+
+    @cached_property
+    def probabilities(self) -> Sharpening:
+        return Sharpening(self._held_out, self._Y)
+
+    def uncertainty(self, X: Floats, outputs: Floats) -> Floats:
+        """Return the standard deviation of the error in the user's units, or the chance of a wrong class."""
+        if len(self._Y) < 2:
+            return np.full(len(X), np.nan)
+        if self._classify:
+            return np.asarray(1 - self.probabilities(outputs).max(axis=1))
+        deviation = self.error_bars.deviation(X, outputs)
+        return (self._scale.back(outputs[:, 0] + deviation) - self._scale.back(outputs[:, 0] - deviation)) / 2
+
+    def interval(self, X: Floats, outputs: Floats, level: float) -> Floats:
+        """Return rows x (low, high)."""
+        reach = self.error_bars.multiplier(level) * self.error_bars.deviation(X, outputs)
+        return self._scale.back(outputs + reach[:, None] * [-1, 1])
+
+    def error(self, X: Floats | None = None, outputs: Floats | None = None) -> ErrorEstimate:
+        """Estimate the error on rows like these, or else on rows like the labelled ones."""
+        scale, Y = self._scale, self._Y
+        if self._classify:
+            measure, baseline = "error rate", 1 - Y.mean(axis=0).max()
+            value = 1 - np.mean(self._held_out.argmax(axis=1) == Y.argmax(axis=1))
+            if X is not None and outputs is not None:
+                probabilities = self.probabilities(outputs)
+                value, baseline = 1 - probabilities.max(axis=1).mean(), 1 - probabilities.mean(axis=0).max()
+        else:
+            measure, baseline = "log RMSE" if scale.by_ratio else "RMSE", scale.judged(Y).std()
+            value = np.sqrt(np.mean((scale.judged(self._held_out) - scale.judged(Y)) ** 2))
+            if X is not None and outputs is not None:
+                here = scale.slope(outputs[:, 0]) * self.error_bars.deviation(X, outputs)
+                there = self.error_bars.labelled_deviation
+                there = there * scale.slope(self._held_out[: len(there), 0])
+                value *= np.sqrt(np.mean(here**2) / (np.mean(there**2) or 1))
+                baseline = np.hypot(scale.judged(outputs).std(), value)
+        name = self._guide.target.name
+        return ErrorEstimate(name, measure, float(value), float(baseline), self._is_informative(), X is not None)
+
+    def outlook(self, X: Floats | None = None, outputs: Floats | None = None) -> Outlook | None:
+        process, lesson = self._guide.blend.process, self._guide.lesson
+        if process is None or len(lesson) < LEAST_LABELS:
+            return None
+        error = self.error(X, outputs)
+        measured = np.log(process.halving_cost) / np.log(1.75)
+        return Outlook(error, len(lesson), float(measured) if error.informative else 0.0)
+
+    def _is_informative(self) -> bool:
+        """Test whether held-out predictions beat the labels' average by more than luck."""
+        plain = np.sum((self._Y - self._Y.mean(axis=0)) ** 2, axis=1)
+        gains = plain - np.sum((self._Y - self._held_out) ** 2, axis=1)
+        needed = max(_SKILL_SCORE * gains.std() / np.sqrt(len(gains)), _SKILL_SHARE * plain.mean())
+        return bool(gains.mean() > min(needed, 0.5 * plain.mean()))

@@ -1,0 +1,146 @@
+"""Fitting the user's model as it is: an estimator, or a function ``train(X, y)``."""
+
+import contextlib
+import copy
+import inspect
+import random
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from askwise.core.errors import InputError
+from askwise.core.seeds import child_seed
+from askwise.data.examples import Examples
+from askwise.data.targets import Target
+from askwise.models.fitted import Fitted, Part, blaming
+
+
+def check_model(model: Any) -> None:
+    if inspect.isclass(model):
+        raise InputError(f"model= takes an instance: write {model.__name__}(), with the brackets.")
+    if not hasattr(model, "fit") and (not callable(model) or hasattr(model, "state_dict")):
+        raise InputError(
+            f"A {type(model).__name__} has no fit method, so askwise cannot refit it. Pass a function "
+            "train(X, y) that builds, trains and returns one, or pass its predictions= to askwise.pick."
+        )
+
+
+def task_of(model: Any) -> str | None:
+    """Return the task that an estimator declares, if it does."""
+    kind = getattr(_tags(model), "estimator_type", None) or getattr(model, "_estimator_type", None)
+    return {"classifier": "classification", "regressor": "regression"}.get(kind or "")
+
+
+def fit_model(model: Any, examples: Examples, seed: int, name: str, one_thread: bool = True) -> Fitted:
+    """Fit copies of ``model`` on labelled rows. ``name`` says which fit this is, should it fail."""
+    targets, seed = examples.targets, child_seed(seed, "model")
+    together = all(target.task == "regression" and target.labelled.all() for target in targets)
+    if together and getattr(getattr(_tags(model), "target_tags", None), "multi_output", not hasattr(model, "fit")):
+        shares = [examples]
+    else:
+        shares = [replace(examples, targets=[target]) for target in targets]
+        shares = [share if share.labelled.all() else share.take(np.flatnonzero(share.labelled)) for share in shares]
+    with blaming(name):
+        return Fitted([_fit_part(model, share, seed, one_thread) for share in shares], name)
+
+
+def _fit_part(model: Any, examples: Examples, seed: int, one_thread: bool) -> Part:
+    target = examples.targets[0]
+    present = np.unique(target.values).astype(int) if target.task == "classification" else np.zeros(2, dtype=int)
+    if len(examples) == 0 or len(present) == 1:
+        # Most classifiers refuse a single class, and there is nothing for them to learn from it.
+        return Part(None, examples.targets, present, present)
+    names, y = _labels(model, examples.targets, present)
+    params = {**examples.fixed_params, **examples.row_params}
+    with _own_random_state(seed):
+        if not hasattr(model, "fit"):
+            fitted = _snapshot(model(examples.X, y, **params, **_row_arguments(model, model, examples)))
+        else:
+            fitted = _fresh_copy(model, seed, one_thread)
+            fitted.fit(examples.X, y, **params, **_row_arguments(fitted, fitted.fit, examples))
+    if not (hasattr(fitted, "predict") or callable(fitted)):
+        raise InputError(f"The training function returned a {type(fitted).__name__}, which cannot predict.")
+    return Part(fitted, examples.targets, present, names)
+
+
+def _labels(model: Any, targets: list[Target], present: Any) -> tuple[Any, Any]:
+    """Return the names by which the model knows the classes present, and its y."""
+    first = targets[0]
+    if first.task == "regression":
+        needs_columns = not getattr(getattr(_tags(model), "target_tags", None), "single_output", True)
+        y = np.column_stack([target.values for target in targets])
+        return present, y if len(targets) > 1 or needs_columns else y[:, 0]
+    if any(kind.__module__.startswith("xgboost") for kind in type(_last_step(model)[1]).__mro__):
+        # XGBoost takes only classes numbered from 0 without gaps.
+        return np.arange(len(present)), np.searchsorted(present, first.values)
+    return first.classes[present], first.as_given()
+
+
+def _row_arguments(model: Any, fit: Any, examples: Examples) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    if examples.weights is not None:
+        arguments[f"{_last_step(model)[0]}sample_weight"] = examples.weights
+    if examples.groups is not None:
+        splits_by_group = "Group" in type(getattr(model, "cv", None)).__name__
+        if splits_by_group or "groups" in inspect.signature(fit).parameters:
+            arguments["groups"] = examples.groups
+    return arguments
+
+
+def _last_step(model: Any) -> tuple[str, Any]:
+    """Return the final estimator of a pipeline, and the prefix that routes a fit parameter to it."""
+    if not isinstance(getattr(model, "steps", None), list):
+        return "", model
+    name, step = model.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last
+
+
+def _tags(model: Any) -> Any:
+    return model.__sklearn_tags__() if hasattr(model, "__sklearn_tags__") else None
+
+
+def _fresh_copy(model: Any, seed: int, one_thread: bool) -> Any:
+    from sklearn.base import clone
+
+    fresh = clone(model, safe=False)
+    if hasattr(fresh, "get_params") and hasattr(fresh, "set_params"):
+        settings = {name: (name.rsplit("__")[-1], value) for name, value in fresh.get_params().items()}
+        changes = {name: seed for name, (key, value) in settings.items() if key == "random_state" and value is None}
+        if one_thread:
+            # None means one thread to scikit-learn, and every core to the boosting libraries.
+            owners = {name: settings.get(name.rpartition("__")[0], (None, fresh))[1] for name in settings}
+            changes |= {
+                name: 1
+                for name, (key, value) in settings.items()
+                if key == "n_jobs" and (value is not None or not type(owners[name]).__module__.startswith("sklearn"))
+            }
+        fresh.set_params(**changes)
+    return fresh
+
+
+def _snapshot(fitted: Any) -> Any:
+    """Copy what a training function returns, since it may refit that very object when next called."""
+    with contextlib.suppress(TypeError, RuntimeError):
+        return copy.deepcopy(fitted)
+    return fitted
+
+
+@contextlib.contextmanager
+def _own_random_state(seed: int) -> Iterator[None]:
+    """Seed the global generators for a model that draws from them, and put them back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    torch = sys.modules.get("torch")
+    with torch.random.fork_rng(devices=[]) if torch else contextlib.nullcontext():
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch:
+            torch.default_generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002

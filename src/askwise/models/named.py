@@ -1,0 +1,27 @@
+"""The simple models that have a name. They are fitted on askwise's own features."""
+
+from typing import Any
+
+from askwise.core.types import Task
+
+# These two are blends, which need no refits.
+BLENDS = ("blend", "gp")
+NAMES = (*BLENDS, "linear", "forest", "boosting", "network")
+
+
+def named_estimator(name: str, task: Task) -> Any:
+    regression = task == "regression"
+    if name == "linear":
+        from sklearn.linear_model import LogisticRegression, Ridge
+
+        return Ridge() if regression else LogisticRegression(max_iter=1_000)
+    if name == "network":
+        from askwise.models.estimators import NetworkClassifier, NetworkRegressor
+
+        return NetworkRegressor() if regression else NetworkClassifier()
+    from sklearn import ensemble
+
+    if name == "forest":
+        return ensemble.RandomForestRegressor() if regression else ensemble.RandomForestClassifier()
+    boosting = ensemble.HistGradientBoostingRegressor if regression else ensemble.HistGradientBoostingClassifier
+    return boosting(min_samples_leaf=5, max_leaf_nodes=15, early_stopping=False)

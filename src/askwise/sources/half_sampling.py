@@ -1,0 +1,161 @@
+"""Half-sampling: the covariance of any model's predictions, from refits on balanced halves."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from askwise.core.errors import InputError
+from askwise.core.executor import chunks, one_thread, using_workers
+from askwise.core.types import Floats, Rows
+from askwise.data.examples import Examples, gather
+from askwise.data.rows import count_rows, take_rows
+from askwise.data.shards import deal
+from askwise.data.targets import output_slices
+from askwise.design.covariance import Covariance
+from askwise.models.adapter import check_model, task_of
+from askwise.sources.refits import refit
+from askwise.sources.subsets import Subsets, choose_subsets, shard_count
+
+MAX_CLASS_OUTPUTS = 4
+_CHUNK_VALUES = 2**23
+
+
+def half_sample(
+    model: Any,
+    X: Rows,
+    y: Any,
+    shards: int | None = None,
+    seed: int = 0,
+    *,
+    precision: float | None = None,
+    design: str | None = None,
+    retain: float = 0.5,
+    task: str | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+) -> "HalfSample":
+    """Fit copies of ``model`` on both halves of each column of an orthogonal array.
+
+    Rows without a label are left out.
+
+    Args:
+        shards: The size of the array, 48 by default, or less where there are fewer rows or groups.
+        precision: Instead of ``shards``, how closely to estimate a standard deviation: 0.2 is ±20%.
+        design: ``"orthogonal"``, or ``"random"`` halves.
+        retain: The share of the shards in each fit. Any other than a half takes random subsets.
+        groups: Rows of one group stay in one shard.
+    """
+    check_model(model)
+    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params)
+    if not examples.labelled.all():
+        examples = examples.take(np.flatnonzero(examples.labelled))
+    distinct = len(examples) if examples.groups is None else len(np.unique(examples.groups))
+    subsets = choose_subsets(shard_count(distinct, shards, precision), design, retain, seed)
+    return HalfSample(model, examples, subsets, seed, workers)
+
+
+class HalfSample:
+    """The fits, and what follows from them. Outputs are a column per numeric target and per class.
+
+    Attributes:
+        shards: The number of shards.
+        shard_of_row: Each labelled row's shard.
+    """
+
+    def __init__(self, model: Any, examples: Examples, subsets: Subsets, seed: int, workers: int | None = None) -> None:
+        self._examples, self._subsets, self._workers = examples, subsets, workers
+        self.shards = subsets.keep.shape[1]
+        groups = np.arange(len(examples)) if examples.groups is None else examples.groups
+        self.shard_of_row = deal(groups, examples.targets, self.shards, seed)
+        with using_workers(workers), one_thread():
+            self._refits = refit(model, examples, self.shard_of_row, subsets, seed)
+
+    def contrasts(self, rows: Rows) -> Floats:
+        """Return the paper's Δ: rows x contrasts, or rows x outputs x contrasts."""
+        return _squeezed(np.concatenate([self._subsets.contrasts(fits) for _, fits in self._scan(rows)]))
+
+    def covariance(self, rows: Rows) -> Covariance:
+        """Return the covariance of the predictions at ``rows``, with the estimated noise.
+
+        Several numeric targets are each divided by their standard deviation. Two classes are one output.
+        Of many classes each row keeps the four that vary most, and the rest go into its residual.
+        """
+        parts = [self._compressed(self._subsets.contrasts(fits)) for _, fits in self._scan(rows)]
+        factor, noise, residual = map(np.concatenate, zip(*parts, strict=True))
+        return Covariance(_squeezed(factor), noise, residual)
+
+    def assess(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Return the fits' mean and the variance of the full fit, each rows x outputs."""
+        parts = [(_mean(fits), np.mean(self._subsets.contrasts(fits) ** 2, axis=2)) for _, fits in self._scan(rows)]
+        mean, variance = map(np.concatenate, zip(*parts, strict=True))
+        return mean, variance
+
+    @property
+    def held_out(self) -> Floats:
+        """Each labelled row's prediction by the fits that did not see it; probabilities for classes."""
+        return _squeezed(self._out_of_half[0])
+
+    @cached_property
+    def noise(self) -> Floats:
+        """A label's noise variance, for each output: the held-out squared error less the model's own variance."""
+        held_out, variance = self._out_of_half
+        squares = (held_out - self._examples.outputs) ** 2
+        error, own = _mean(squares), _mean(np.where(np.isnan(squares), np.nan, variance))
+        return np.maximum(error - own, 0.1 * error)
+
+    @cached_property
+    def _out_of_half(self) -> tuple[Floats, Floats]:
+        held_out, variance = [], []
+        for rows, fits in self._scan(self._examples.X):
+            unseen = ~self._subsets.keep[:, self.shard_of_row[rows], None]
+            held_out.append(_mean(np.where(unseen, fits, np.nan), empty=np.nan))
+            variance.append(np.mean(self._subsets.contrasts(fits) ** 2, axis=2))
+        return np.concatenate(held_out), np.concatenate(variance)
+
+    def _scan(self, rows: Rows) -> Iterator[tuple[slice, Floats]]:
+        count, width = count_rows(rows), sum(target.width for target in self._examples.targets)
+        if count == 0:
+            raise InputError("There are no rows to predict.")
+        parts = chunks(count, _CHUNK_VALUES // (len(self._subsets.keep) * width))
+        for part in parts:
+            with using_workers(self._workers), one_thread():
+                fits = self._refits(rows if len(parts) == 1 else take_rows(rows, np.arange(part.start, part.stop)))
+            yield part, fits
+
+    def _compressed(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
+        targets, parts = self._examples.targets, []
+        for target, outputs in zip(targets, output_slices(targets), strict=True):
+            # Each target counts by its own variance, so that none drowns another.
+            unit = float(_variance(target.as_outputs()).sum() or 1) if len(targets) > 1 else 1.0
+            factor = contrasts[:, outputs] / np.sqrt(unit * self._subsets.rank)
+            if target.width == 2:
+                factor = factor[:, 1:]
+            residual = np.zeros(factor.shape[:2])
+            if target.width > MAX_CLASS_OUTPUTS:
+                variance = np.vecdot(factor, factor)
+                order = np.argsort(-variance, axis=1, kind="stable")
+                factor = np.take_along_axis(factor, order[:, :MAX_CLASS_OUTPUTS, None], axis=1)
+                dropped = np.take_along_axis(variance, order[:, MAX_CLASS_OUTPUTS:], axis=1).sum(axis=1, keepdims=True)
+                residual = np.repeat(dropped / MAX_CLASS_OUTPUTS, MAX_CLASS_OUTPUTS, axis=1)
+            noise = self.noise[outputs].sum() / min(target.width, MAX_CLASS_OUTPUTS) / unit
+            parts.append((factor, np.full(factor.shape[:2], noise), residual))
+        factor, noises, residual = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        return factor, noises, residual
+
+
+def _squeezed(array: Floats) -> Floats:
+    return array[:, 0] if array.shape[1] == 1 else array
+
+
+def _mean(values: Floats, empty: float = 0.0) -> Floats:
+    """Average over the first axis, passing over NaN."""
+    counts = (~np.isnan(values)).sum(axis=0)
+    return np.where(counts, np.nansum(values, axis=0) / np.maximum(counts, 1), empty)
+
+
+def _variance(values: Floats) -> Floats:
+    return _mean((values - _mean(values)) ** 2)

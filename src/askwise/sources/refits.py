@@ -1,0 +1,80 @@
+"""Fitting one model on many subsets of the shards, by the fastest way that suits it."""
+
+import pickle
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from askwise.core.executor import chunks, map_processes, map_threads, one_thread
+from askwise.core.seeds import child_seed
+from askwise.core.types import Floats, Positions, Rows
+from askwise.data.examples import Examples
+from askwise.data.frames import as_numbers
+from askwise.models.adapter import fit_model
+from askwise.models.estimators import NetworkEstimator, Networks
+from askwise.models.fitted import Fitted
+from askwise.sources.ridge import refit_ridge
+from askwise.sources.subsets import Subsets
+
+# Maps rows to fits x rows x outputs.
+Refits: TypeAlias = Callable[[Rows], Floats]
+
+_STACKED_NETWORKS = 16
+
+
+def refit(model: Any, examples: Examples, shards: Positions, subsets: Subsets, seed: int) -> Refits:
+    is_plain = not (examples.row_params or examples.fixed_params) and all(t.labelled.all() for t in examples.targets)
+    weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+    if is_plain and weights.all():
+        if linear := refit_ridge(model, examples, weights, shards, subsets.keep):
+            return linear
+        if isinstance(model, NetworkEstimator) and len(examples.targets) == 1:
+            X = as_numbers(examples.X)
+            if X is not None and np.isfinite(X).all():
+                seed = child_seed(seed, "model") if model.random_state is None else model.random_state
+                return _refit_networks(X, examples, subsets.keep[:, shards] * weights, seed)
+    return _refit_one_by_one(model, examples, shards, subsets, seed)
+
+
+def _refit_networks(X: Floats, examples: Examples, row_weights: Floats, seed: int) -> Refits:
+    classify = examples.targets[0].task == "classification"
+    networks = Networks(X, examples.outputs, classify, np.count_nonzero(row_weights[0]))
+    parts = [row_weights[fits] for fits in chunks(len(row_weights), _STACKED_NETWORKS)]
+    stacks = map_threads(partial(networks.train, seed=seed), parts, "Half-sample fits")
+    return partial(_network_outputs, networks, stacks)
+
+
+def _network_outputs(networks: Networks, stacks: list[Any], rows: Rows) -> Floats:
+    return np.concatenate(map_threads(partial(networks.outputs, X=np.asarray(rows, dtype=float)), stacks))
+
+
+def _refit_one_by_one(model: Any, examples: Examples, shards: Positions, subsets: Subsets, seed: int) -> Refits:
+    job = partial(_fit_subset, model, examples, shards, subsets, seed)
+    # The first fit shows how long the rest will take.
+    start = time.perf_counter()
+    with one_thread():
+        first = job(0)
+    seconds = time.perf_counter() - start
+    rest = map_processes(job, range(1, len(subsets.keep)), "Half-sample fits", seconds, partial(_travels, job, first))
+    return partial(_each_outputs, [first, *rest])
+
+
+def _fit_subset(model: Any, examples: Examples, shards: Positions, subsets: Subsets, seed: int, fit: int) -> Fitted:
+    return fit_model(model, examples.take(np.flatnonzero(subsets.keep[fit, shards])), seed, subsets.name(fit))
+
+
+def _each_outputs(fits: list[Fitted], rows: Rows) -> Floats:
+    return np.stack(map_threads(lambda fitted: fitted.outputs(rows), fits))
+
+
+def _travels(*objects: object) -> bool:
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(objects, protocol=5, buffer_callback=lambda buffer: None)
+    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError):
+        return False
+    return True
