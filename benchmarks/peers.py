@@ -57,14 +57,16 @@ class FittedClassifier(SkactivemlClassifier):
 class Peer:
     """A scikit-learn model with a strategy of scikit-activeml, its trees' variance, or random picks."""
 
-    def __init__(self, model, strategy, task, X, y, positions, seed):
-        self.model = user_model(model, task, seed).fit(X, y)
-        self.strategy, self.X, self.y, self.seed = strategy, X, y, seed
+    def __init__(self, model, strategy, task, known):
+        self.X, self.y, self.candidates = known.X[known.labelled], known.labels, known.X[known.candidates]
+        self.strategy, self.seed = strategy, known.seed
+        self.model = user_model(model, task, known.seed).fit(self.X, self.y)
 
     def predict(self, rows):
         return self.model.predict(rows)
 
-    def choose(self, rows, n):
+    def choose(self, n):
+        rows = self.candidates
         if self.strategy == "random":
             return np.random.default_rng(self.seed).choice(len(rows), n, replace=False)
         if self.strategy == "committee":
@@ -98,28 +100,29 @@ def bmdal_select(n, train, pool, **settings):
 class Bmdal:
     """bmdal_reg's network, with LCMD on 512 random projections of its gradients."""
 
-    def __init__(self, X, y, positions, seed):
+    def __init__(self, known):
         from bmdal_reg.nn_interface import NNRegressor
 
         np.Inf = np.inf  # noqa: NPY201 (bmdal_reg predates NumPy 2)
+        X, self.candidates = known.X[known.labelled], known.X[known.candidates]
         # Its own scaling divides by zero for a column that is constant so far, so such columns are left out.
         self.varying = X.std(axis=0) > 1e-9
         self.X = X[:, self.varying]
-        self.network = NNRegressor(seed=seed, device="cpu")
+        self.network = NNRegressor(seed=known.seed, device="cpu")
         with contextlib.redirect_stdout(io.StringIO()):
-            self.network.fit(self.X, y)
+            self.network.fit(self.X, known.labels)
 
     def predict(self, rows):
         return self.network.predict(rows[:, self.varying])[:, 0]
 
-    def choose(self, rows, n):
+    def choose(self, n):
         def scaled(X):
             return 5 * np.tanh(0.2 * (X - self.network.means_.numpy()) / self.network.stds_.numpy())
 
         return bmdal_select(
             n,
             scaled(self.X),
-            scaled(rows[:, self.varying]),
+            scaled(self.candidates[:, self.varying]),
             models=[self.network.model_.get_single_model(0)],
             base_kernel="grad",
             kernel_transforms=[("rp", [512])],

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from askwise.core.results import Audit as Audit
     from askwise.core.results import Batch as Batch
     from askwise.core.results import ErrorEstimate as ErrorEstimate
+    from askwise.core.results import Forecast as Forecast
     from askwise.core.results import Outlook as Outlook
     from askwise.core.results import Saving as Saving
     from askwise.core.results import Selection as Selection
@@ -45,7 +46,7 @@ _EXPORTS = {
     "design.selection": ["select"],
     "design.influence": ["influence"],
     "models.estimators": ["NetworkClassifier", "NetworkRegressor"],
-    "core.results": ["Audit", "Batch", "ErrorEstimate", "Outlook", "Saving", "Selection", "Simulation"],
+    "core.results": ["Audit", "Batch", "ErrorEstimate", "Forecast", "Outlook", "Saving", "Selection", "Simulation"],
     "core.errors": ["AskwiseError", "FitError", "InputError", "TooLargeError"],
     "core.progress": ["Listener", "listening"],
 }

@@ -4,6 +4,7 @@ Each job gets one BLAS thread and results come back in order, so that cores are 
 and no number depends on how many workers there are.
 """
 
+import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -83,7 +84,9 @@ def _run_alone(function: Callable[[Item], Result], item: Item) -> Result:
 
 def _prepare_thread() -> None:
     _workers.set(1)
-    _limited.set(True)  # the BLAS limit is the whole process's, and the caller holds it
+    _limited.set(True)
+    # The BLAS limit is the whole process's, and the caller holds it. OpenMP has one for each thread.
+    _native_libraries(len(sys.modules)).limit(limits=1, user_api="openmp")
 
 
 def map_threads(
@@ -125,3 +128,14 @@ def map_processes(
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         results = joblib.Parallel(workers, return_as="generator")(map(joblib.delayed(job), items))
         return list(track(results, len(items), label))
+
+
+def travels(*objects: object) -> bool:
+    """Say whether these can be sent to another process."""
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(objects, protocol=5, buffer_callback=lambda buffer: None)
+    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError):
+        return False
+    return True

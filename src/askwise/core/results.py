@@ -1,8 +1,11 @@
 """What askwise's calls return."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from askwise.core.types import Array, Floats, Positions, Values
 
@@ -29,6 +32,24 @@ class Selection:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """One target's predictions. A numeric target has no probabilities, and classes have no interval."""
+
+    target: str
+    prediction: Values
+    uncertainty: Floats  # a standard deviation, or the chance that the class is wrong
+    interval: Floats  # rows x (low, high)
+    probabilities: Floats  # rows x classes
+    classes: Values
+
+    @staticmethod
+    def join(parts: Sequence["Forecast"]) -> "Forecast":
+        by_row = ((part.prediction, part.uncertainty, part.interval, part.probabilities) for part in parts)
+        prediction, uncertainty, interval, probabilities = map(np.concatenate, zip(*by_row, strict=True))
+        return Forecast(parts[0].target, prediction, uncertainty, interval, probabilities, parts[0].classes)
 
 
 @dataclass(frozen=True)
@@ -71,7 +92,7 @@ class Batch:
 
     rows: Positions
     prediction: Values = field(repr=False)
-    uncertainty: Floats = field(repr=False)  # a standard deviation, or the chance that the class is wrong
+    uncertainty: Floats = field(repr=False)  # as in a Forecast
     gain: Floats = field(repr=False)  # the share of the pool's variance that each label removes
     method: str
     outlooks: tuple[Outlook, ...]  # one for each target that has enough labels
@@ -94,8 +115,8 @@ class Audit:
     rows: Positions
     label: Values = field(repr=False)
     prediction: Values = field(repr=False)  # by models that did not see the row
-    suspicion: Floats = field(repr=False)  # in standard deviations, or one less the label's probability
-    influence: Floats = field(repr=False)  # the share by which the variance would rise without the row
+    suspicion: Floats = field(repr=False)  # in standard deviations, or the rival class's share of the two probabilities
+    influence: Floats = field(repr=False)  # the rise in variance without the row, where the average is one
     suspects: int  # how many of the first rows stand out
     notes: tuple[str, ...]
 

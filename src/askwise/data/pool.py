@@ -44,7 +44,11 @@ class Chunk:
 
     @cached_property
     def X(self) -> Floats:
-        return self._pool.features.encode(take_rows(self._pool.plain, self.positions))
+        return self._pool.features.encode(self.plain)
+
+    @property
+    def plain(self) -> Rows:
+        return take_rows(self._pool.plain, self.positions)
 
     @property
     def hashes(self) -> Values:

@@ -16,7 +16,7 @@ from askwise.models.lesson import Lesson
 
 _MAX_ROWS = 1_500
 _FEW_ROWS = 30
-_POWERS = list(product((0.0, 0.5, 0.75, 1.0), (0.0, 0.5, 1.0, 1.5, 2.0)))
+_POWERS = list(product((0.0, 0.5, 0.75, 1.0, 1.25), (0.0, 0.5, 1.0, 1.5, 2.0)))
 
 
 class ErrorBars:
@@ -75,7 +75,7 @@ class ErrorBars:
         return nearby, gap
 
     def _logs(self, nearby: Floats, gap: Floats) -> Floats:
-        return np.log(np.column_stack([nearby / self._squares.mean() + 0.02, gap / self._typical_gap + 0.25]))
+        return np.log(np.column_stack([nearby / self._squares.mean() + 0.002, gap / self._typical_gap + 0.25]))
 
 
 class Sharpening:

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from askwise.core.results import ErrorEstimate, Outlook
-from askwise.core.types import Floats
+from askwise.core.results import ErrorEstimate, Forecast, Outlook
+from askwise.core.types import Floats, Values
 from askwise.learner.calibration import ErrorBars, Sharpening
 from askwise.learner.guide import Guide
 from askwise.models.scale import Scale
@@ -33,19 +33,17 @@ class Judge:
     def probabilities(self) -> Sharpening:
         return Sharpening(self._held_out, self._Y)
 
-    def uncertainty(self, X: Floats, outputs: Floats) -> Floats:
-        """Return the standard deviation of the error in the user's units, or the chance of a wrong class."""
-        if len(self._Y) < 2:
-            return np.full(len(X), np.nan)
+    def forecast(self, X: Floats, outputs: Floats, prediction: Values, level: float) -> Forecast:
+        target, nothing = self._guide.target, np.empty((len(X), 0))
+        unknown = 0.0 if len(self._Y) > 1 else np.nan
         if self._classify:
-            return np.asarray(1 - self.probabilities(outputs).max(axis=1))
-        deviation = self.error_bars.deviation(X, outputs)
-        return (self._scale.back(outputs[:, 0] + deviation) - self._scale.back(outputs[:, 0] - deviation)) / 2
-
-    def interval(self, X: Floats, outputs: Floats, level: float) -> Floats:
-        """Return rows x (low, high)."""
-        reach = self.error_bars.multiplier(level) * self.error_bars.deviation(X, outputs)
-        return self._scale.back(outputs + reach[:, None] * [-1, 1])
+            probabilities = self.probabilities(outputs)
+            uncertainty = 1 - np.vecdot(probabilities, prediction[:, None] == target.classes)
+            return Forecast(target.name, prediction, uncertainty + unknown, nothing, probabilities, target.classes)
+        reach = (self.error_bars.deviation(X, outputs) + unknown)[:, None] * [-1, 1]
+        uncertainty = np.ptp(self._scale.back(outputs + reach), axis=1) / 2
+        interval = self._scale.back(outputs + reach * self.error_bars.multiplier(level))
+        return Forecast(target.name, prediction, uncertainty, interval, nothing, target.classes)
 
     def error(self, X: Floats | None = None, outputs: Floats | None = None) -> ErrorEstimate:
         """Estimate the error on rows like these, or else on rows like the labelled ones."""
@@ -73,8 +71,15 @@ class Judge:
         if process is None or len(lesson) < LEAST_LABELS:
             return None
         error = self.error(X, outputs)
-        measured = np.log(process.halving_cost) / np.log(1.75)
-        return Outlook(error, len(lesson), float(measured) if error.informative else 0.0)
+        if self._classify:
+            # Picked rows lie on the boundaries, so refits on fewer of them say little about the pool. The fall
+            # from no model to this one, at one label a class, is the better guide.
+            fall = np.log(max(error.baseline, 1e-6) / max(error.value, 1e-6))
+            measured = fall / np.log(max(len(lesson) / self._Y.shape[1], 2))
+        else:
+            measured = np.log(process.halving_cost()) / np.log(1.75)
+        exponent = float(np.clip(0.03 + 0.9 * measured, 0.02, 1.2 if self._classify else 0.8))
+        return Outlook(error, len(lesson), exponent if error.informative else 0.0)
 
     def _is_informative(self) -> bool:
         """Test whether held-out predictions beat the labels' average by more than luck."""

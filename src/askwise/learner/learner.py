@@ -10,7 +10,7 @@ import numpy as np
 from askwise.core.errors import InputError, TooLargeError, require_choice, require_count
 from askwise.core.executor import one_thread, using_workers
 from askwise.core.progress import announce_duration
-from askwise.core.results import Batch, ErrorEstimate, Outlook
+from askwise.core.results import Batch, ErrorEstimate, Forecast, Outlook
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.columns import Column
@@ -21,7 +21,7 @@ from askwise.data.pool import Chunk, Pool
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
 from askwise.learner.picking import METHODS, Picker
-from askwise.learner.predictors import Guided, Predictor, Refitted, on_features
+from askwise.learner.predictors import FEW_SHARDS, Guided, Predictor, Refitted, on_scales
 from askwise.learner.shortlist import merge_duplicates
 from askwise.models.named import BLENDS
 
@@ -47,6 +47,7 @@ class Learner:
         workers: int | None = None,
         columns: list[Column] | None = None,
         predictions: Floats | None = None,
+        shards: int = FEW_SHARDS,
     ) -> None:
         self._seed, self._workers, self._model_is_given = seed, workers, predictions is not None
         rows = np.flatnonzero(examples.labelled)
@@ -56,11 +57,11 @@ class Learner:
             outputs = np.hstack([target.take(rows).as_outputs() for target in examples.targets])
             self._features = Features(examples.X, examples.labelled, outputs, columns)
             self.columns, self.pool = self._features.columns, Pool(examples.X, self._features, predictions)
-            self._labelled = Chunk(self.pool, rows)
+            self.labelled = Chunk(self.pool, rows)
             self._unlabelled = np.flatnonzero(~examples.labelled)
             self._targets = examples.targets
             known = [target for target in examples.targets if target.labelled.any()]
-            self._predictor = self._fit(replace(examples, targets=known).take(rows), model) if known else None
+            self._predictor = self._fit(replace(examples, targets=known).take(rows), model, shards) if known else None
         self.judges = []
         if predictor := self._predictor:
             self.judges = list(map(Judge, predictor.guides, predictor.scales, predictor.held_out))
@@ -68,8 +69,8 @@ class Learner:
                 if transform := scale.describe(guide.target.name):
                     self.notes.append(f"{guide.target.name!r} is skewed, so it is modelled as {transform}.")
 
-    def _fit(self, examples: Examples, model: Any) -> Predictor:
-        X, seed, name = self._labelled.X, self._seed, model if isinstance(model, str) else None
+    def _fit(self, examples: Examples, model: Any, shards: int) -> Predictor:
+        X, seed, name = self.labelled.X, self._seed, model if isinstance(model, str) else None
         groups = self._groups(examples.groups)
         full = name == "blend" and not self._model_is_given
         announce_duration("Fitting", sum(Guide.seconds(X.shape, target.width, full) for target in examples.targets))
@@ -78,14 +79,14 @@ class Learner:
         examples = replace(examples, groups=groups)
         if self._model_is_given:
             return Guided(guides, examples, seed)
-        if name is not None:
-            examples = on_features(examples, X, guides)
-        return Predictor(guides, examples, seed) if name in BLENDS else Refitted(model, guides, examples, seed)
+        if name in BLENDS:
+            return Predictor(guides, on_scales(replace(examples, X=X), guides), seed)
+        return Refitted(model, guides, examples, self.labelled, seed, shards)
 
     def _groups(self, stated: Positions | None) -> Positions:
         """Keep replicates together, and the user's groups, as long as that leaves groups to hold out."""
-        alone = np.arange(len(self._labelled.positions))
-        replicates = number_by_first_row(self._labelled.hashes)
+        alone = np.arange(len(self.labelled.positions))
+        replicates = number_by_first_row(self.labelled.hashes)
         stated = alone if stated is None else number_by_first_row(stated)
         joined = join_groups(stated, replicates)
         if joined.max() + 1 >= min(_LEAST_GROUPS, stated.max() + 1) and joined.any():
@@ -105,36 +106,45 @@ class Learner:
     def members(self) -> dict[str, dict[str, float]]:
         """For each target, the weight of each family in the default model."""
         is_default = type(self._predictor) is Predictor
-        return {guide.target.name: guide.blend.shares for guide in self._fitted.guides} if is_default else {}
+        return {guide.target.name: guide.blend.shares for guide in self.predictor.guides} if is_default else {}
 
     def predict(self, rows: Rows) -> Values:
         """Return numbers in the target's units, or classes as they were given."""
-        return self._by_target(self._over(rows, self._predictions))
+        with self._working():
+            chunks = Pool(rows, self._features).chunks()
+            parts = [self._predictions(chunk, self.predictor.outputs(chunk)) for chunk in chunks]
+        return self._by_target([np.concatenate(target) for target in zip(*parts, strict=True)])
 
     def predict_proba(self, rows: Rows) -> Any:
         """Return rows x classes, calibrated on held-out labels; with several targets, a list of those."""
         self._require_task("classification", "Probabilities", "predict_interval")
-        parts = self._over(rows, self._judged(lambda judge, X, outputs: judge.probabilities(outputs)))
+        parts = [forecast.probabilities for forecast in self.forecast(rows)]
         return parts[0] if len(self._targets) == 1 else parts
 
     def predict_interval(self, rows: Rows, level: float = 0.9) -> tuple[Floats, Floats]:
         """Return the low and high ends of a range that should hold this share of new measurements."""
         self._require_task("regression", "Intervals", "predict_proba")
+        if min(len(guide.rows) for guide in self.predictor.guides) < 2:
+            raise InputError("An interval needs at least two labels.")
+        low, high = np.array([forecast.interval for forecast in self.forecast(rows, level)]).transpose(2, 0, 1)
+        return self._by_target(list(low)), self._by_target(list(high))
+
+    def errors(self, rows: Rows | None = None) -> list[ErrorEstimate]:
+        """Estimate each target's error on rows like these: by default, the unlabelled rows given to ``fit``."""
+        return self._on_rows(rows, Judge.error)
+
+    def outlooks(self, rows: Rows | None = None) -> list[Outlook]:
+        """Say what more labels should buy, for each target that has enough of them to tell."""
+        return [outlook for outlook in self._on_rows(rows, Judge.outlook) if outlook]
+
+    def forecast(self, rows: Rows | None = None, level: float = 0.9) -> list[Forecast]:
+        """Return all that is known of each target in one pass: by default, for the rows given to ``fit``."""
         if not 0 < level < 1:
             raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
-        if min(len(guide.rows) for guide in self._fitted.guides) < 2:
-            raise InputError("An interval needs at least two labels.")
-        parts = self._over(rows, self._judged(lambda judge, X, outputs: judge.interval(X, outputs, level)))
-        return self._by_target([part[:, 0] for part in parts]), self._by_target([part[:, 1] for part in parts])
-
-    def uncertainty(self, rows: Rows) -> Floats:
-        """Return the standard deviation of each prediction's error, or the chance that its class is wrong."""
-        return self._by_target(self._over(rows, self._judged(Judge.uncertainty)))
-
-    def error(self, rows: Rows | None = None) -> Any:
-        """Estimate the error on rows like these: by default, the unlabelled rows given to ``fit``."""
-        errors: list[ErrorEstimate] = self._on_sample(rows, Judge.error)
-        return errors[0] if len(self._targets) == 1 else errors
+        with self._working():
+            pool = self.pool if rows is None else Pool(rows, self._features)
+            parts = [self._forecasts(chunk, level) for chunk in pool.chunks()]
+        return [Forecast.join(target) for target in zip(*parts, strict=True)]
 
     def pick(
         self, rows: Rows, n: int, goal: str = "learn", *, method: str = "localised", pending: Rows | None = None
@@ -159,30 +169,32 @@ class Learner:
         if n > MAX_BATCH:
             raise TooLargeError(f"A batch of {n:,} is past the limit of {MAX_BATCH:,}. Pick it in parts, as pending.")
         with self._working():
-            seen = np.concatenate([self._labelled.hashes, pending.hashes])
+            seen = np.concatenate([self.labelled.hashes, pending.hashes])
             distinct = merge_duplicates(candidates, pool.hashes[candidates], seen, self._seed)
-            picker = Picker(pool, self._predictor, self._labelled.X, pending, self._seed)
+            picker = Picker(pool, self._predictor, self.labelled.X, pending, self._seed)
             picks = picker.pick(distinct.fresh, distinct.counts, min(n, len(distinct.fresh)), method)
             copies = distinct.copies[: n - len(picks.rows)]
             if len(copies):
                 notes.append(f"The last {len(copies):,} picks repeat other rows, since no new ones are left.")
             chunk = Chunk(pool, np.concatenate([picks.rows, copies]))
-            blank = [np.full(n, np.nan)] * len(self.judges)
-            prediction = self._predictions(chunk) if self._predictor else []
-            uncertainty = blank if self._model_is_given or not blank else self._judged(Judge.uncertainty)(chunk)
-            outlooks = [] if self._model_is_given or not blank else self._sampled(pool, candidates, Judge.outlook)
+            forecasts = self._forecasts(chunk, 0.9) if self._predictor else []
+            # Predictions that were handed in come with no held-out errors to calibrate them on.
+            calibrated = bool(forecasts) and not self._model_is_given
+            prediction = [forecast.prediction for forecast in forecasts]
+            uncertainty = [forecast.uncertainty if calibrated else np.full(n, np.nan) for forecast in forecasts]
+            outlooks = self._sampled(pool, candidates, Judge.outlook) if calibrated else []
         return Batch(
             chunk.positions,
             self._by_target(prediction, n),
             self._by_target(uncertainty, n),
             np.append(picks.gain, np.zeros(len(copies))),
             picker.describe(method),
-            tuple(outlook for outlook in outlooks if isinstance(outlook, Outlook)),
+            tuple(outlook for outlook in outlooks if outlook),
             (*self.notes, *notes),
         )
 
     @property
-    def _fitted(self) -> Predictor:
+    def predictor(self) -> Predictor:
         if self._predictor is None:
             raise InputError("There are no labels yet, so nothing can be predicted. Pick a first batch and label it.")
         return self._predictor
@@ -193,43 +205,34 @@ class Learner:
             yield
 
     def _require_task(self, task: str, what: str, instead: str) -> None:
-        if any(guide.target.task != task for guide in self._fitted.guides):
-            raise InputError(f"{what} are for {task} only. Use {instead}, or uncertainty.")
+        if any(guide.target.task != task for guide in self.predictor.guides):
+            raise InputError(f"{what} are for {task} only. Use {instead}, or forecast.")
 
-    def _predictions(self, chunk: Chunk) -> list[Values]:
-        predictor = self._fitted
-        outputs = predictor.outputs(chunk) if any(not guide.lesson.classify for guide in predictor.guides) else []
+    def _forecasts(self, chunk: Chunk, level: float) -> list[Forecast]:
+        outputs = self.predictor.outputs(chunk)
+        views = zip(self.judges, outputs, self._predictions(chunk, outputs), strict=True)
+        return [judge.forecast(chunk.X, own, prediction, level) for judge, own, prediction in views]
+
+    def _predictions(self, chunk: Chunk, outputs: list[Floats]) -> list[Values]:
+        predictor = self.predictor
         return [
-            guide.target.classes[predictor.decisions(chunk, place)]
+            guide.target.classes[predictor.decisions(chunk, place, outputs[place])]
             if guide.lesson.classify
             else predictor.scales[place].back(outputs[place][:, 0])
             for place, guide in enumerate(predictor.guides)
         ]
 
-    def _judged(self, ask: Callable[[Judge, Floats, Floats], Any]) -> Callable[[Chunk], list[Any]]:
-        def of_chunk(chunk: Chunk) -> list[Any]:
-            views = zip(self.judges, self._fitted.outputs(chunk), strict=True)
-            return [ask(judge, chunk.X, outputs) for judge, outputs in views]
-
-        return of_chunk
-
-    def _over(self, rows: Rows, of_chunk: Callable[[Chunk], list[Values]]) -> list[Values]:
+    def _on_rows(self, rows: Rows | None, ask: Callable[..., Any]) -> list[Any]:
         with self._working():
-            parts = [of_chunk(chunk) for chunk in Pool(rows, self._features).chunks()]
-        return [np.concatenate(target) for target in zip(*parts, strict=True)]
-
-    def _on_sample(self, rows: Rows | None, ask: Callable[..., Any]) -> list[Any]:
-        with self._working():
-            if rows is not None:
-                pool = Pool(rows, self._features)
-                return self._sampled(pool, np.arange(len(pool)), ask)
-            return self._sampled(self.pool, self._unlabelled, ask)
+            pool = self.pool if rows is None else Pool(rows, self._features)
+            return self._sampled(pool, self._unlabelled if rows is None else np.arange(len(pool)), ask)
 
     def _sampled(self, pool: Pool, positions: Positions, ask: Callable[..., Any]) -> list[Any]:
-        if len(positions) == 0 and self._fitted:
+        if len(positions) == 0 and self.predictor:
             return [ask(judge) for judge in self.judges]
         sample = generator(self._seed, "error").permutation(positions)[:_ERROR_SAMPLE_ROWS]
-        return self._judged(ask)(Chunk(pool, sample))
+        chunk = Chunk(pool, sample)
+        return [ask(judge, chunk.X, own) for judge, own in zip(self.judges, self.predictor.outputs(chunk), strict=True)]
 
     def _by_target(self, parts: list[Values], count: int | None = None) -> Values:
         """Give a target without labels its column of NaN, and one target no second axis."""

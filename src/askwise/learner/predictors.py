@@ -11,10 +11,9 @@ from askwise.data.pool import Chunk
 from askwise.data.targets import Target, output_slices
 from askwise.learner.guide import Guide
 from askwise.models.adapter import fit_model
-from askwise.models.named import named_estimator
+from askwise.models.named import OnFeatures, named_estimator
 from askwise.models.scale import Scale
 from askwise.sources.half_sampling import HalfSample
-from askwise.sources.subsets import choose_subsets, shard_count
 
 # Six fits. More gave no better batches.
 FEW_SHARDS = 4
@@ -48,7 +47,7 @@ class Predictor:
 
     def __init__(self, guides: list[Guide], examples: Examples, seed: int) -> None:
         """``examples`` are the labelled rows as the model takes them."""
-        self.guides, self._examples, self._seed = guides, examples, seed
+        self.guides, self.examples, self._seed = guides, examples, seed
         self.scales = [guide.scale for guide in guides]
         self.held_out = [guide.held_out for guide in guides]  # in the order of each guide's rows
         self._slices = output_slices(examples.targets)
@@ -62,8 +61,8 @@ class Predictor:
     def outputs(self, chunk: Chunk) -> list[Floats]:
         return [guide.assess(chunk.X)[0] for guide in self.guides]
 
-    def decisions(self, chunk: Chunk, target: int) -> Positions:
-        return self.outputs(chunk)[target].argmax(axis=1)
+    def decisions(self, chunk: Chunk, target: int, outputs: Floats) -> Positions:
+        return outputs.argmax(axis=1)
 
     def opinions(self, chunk: Chunk, quick: bool = False) -> Opinions:
         """With ``quick``, a rough doubt will do."""
@@ -75,10 +74,7 @@ class Predictor:
 
     def half_sample(self, shards: int) -> HalfSample:
         if shards not in self._half_samples:
-            examples = self._examples
-            count = shard_count(len(np.unique(examples.groups)), shards, None)  # type: ignore[type-var]
-            subsets = choose_subsets(count, None, 0.5, self._seed)
-            self._half_samples[shards] = HalfSample(self._refittable(), examples, subsets, self._seed)
+            self._half_samples[shards] = HalfSample(self._refittable(), self.examples, self._seed, shards)
         return self._half_samples[shards]
 
     def half_sample_variance(self, chunk: Chunk) -> list[Floats]:
@@ -89,7 +85,7 @@ class Predictor:
         return chunk.X
 
     def _refittable(self) -> Any:
-        return _GuideEstimator(self.guides[0].lesson.sources, self._examples.targets[0].task, self._seed)
+        return _GuideEstimator(self.guides[0].lesson.sources, self.examples.targets[0].task, self._seed)
 
 
 class _GuideEstimator:
@@ -111,19 +107,16 @@ class _GuideEstimator:
 class Guided(Predictor):
     """A model that is most in doubt where it and the guide disagree. That finds bias, which refits cannot."""
 
-    def __init__(self, guides: list[Guide], examples: Examples, seed: int, on_features: bool = False) -> None:
+    def __init__(self, guides: list[Guide], examples: Examples, seed: int, on_scales: bool = False) -> None:
         super().__init__(guides, examples, seed)
-        self._on_features = on_features
-        if not on_features:
+        self._on_scales = on_scales
+        if not on_scales:
             self.scales = [guide.scale if guide.lesson.classify else _plain_scale(guide) for guide in guides]
 
     @property
     def spread_name(self) -> str:
         classifies = all(guide.lesson.classify for guide in self.guides)
         return super().spread_name if classifies else "the model's disagreement with a Gaussian process"
-
-    def inputs(self, chunk: Chunk) -> Rows:
-        return chunk.X if self._on_features else chunk.inputs
 
     def outputs(self, chunk: Chunk) -> list[Floats]:
         return self._on_scale(self._raw_outputs(chunk))
@@ -143,19 +136,24 @@ class Guided(Predictor):
 
     def _on_scale(self, outputs: Floats) -> list[Floats]:
         parts = [outputs[:, columns] for columns in self._slices]
-        return parts if self._on_features else [s.forward(part) for s, part in zip(self.scales, parts, strict=True)]
+        return parts if self._on_scales else [s.forward(part) for s, part in zip(self.scales, parts, strict=True)]
 
 
 class Refitted(Guided):
     """The user's model, or a named one, fitted on all labelled rows and on a few halves."""
 
-    def __init__(self, model: Any, guides: list[Guide], examples: Examples, seed: int) -> None:
-        super().__init__(guides, examples, seed, on_features=isinstance(model, str))
-        self._model = named_estimator(model, examples.targets[0].task) if self._on_features else model
+    def __init__(self, model: Any, guides: list[Guide], examples: Examples, labelled: Chunk, seed: int, shards: int) -> None:
+        if is_named := isinstance(model, str):
+            model, examples = OnFeatures(named_estimator(model, examples.targets[0].task), True), on_scales(examples, guides)
+        self._model, self._form = model, "inputs"
+        if isinstance(model, OnFeatures):
+            self._model, self._form = model.model, "X" if model.encoded else "plain"
+            examples = replace(examples, X=self.inputs(labelled))
+        super().__init__(guides, examples, seed, on_scales=is_named)
         self._fitted = fit_model(self._model, examples, seed, "the fit on all labelled rows", one_thread=False)
-        self._trusts_guides = True
+        self._trusts_guides, self._shards = True, shards
         if len(examples) > 1:
-            held_out = self._on_scale(self.half_sample(FEW_SHARDS).held_out.reshape(len(examples), -1))
+            held_out = self._on_scale(self.half_sample(shards).held_out.reshape(len(examples), -1))
             theirs = [_moved(guide.held_out, guide, scale) for guide, scale in zip(guides, self.scales, strict=True)]
             self.held_out = [
                 np.where(np.isnan(own[guide.rows]), other, own[guide.rows])
@@ -171,17 +169,20 @@ class Refitted(Guided):
     def spread_name(self) -> str:
         return super().spread_name if self._trusts_guides else "half-sample refits"
 
-    def decisions(self, chunk: Chunk, target: int) -> Positions:
+    def decisions(self, chunk: Chunk, target: int, outputs: Floats) -> Positions:
         return self._fitted.decisions(self.inputs(chunk), target)
 
     def opinions(self, chunk: Chunk, quick: bool = False) -> Opinions:
         if self._trusts_guides:
             return super().opinions(chunk, quick)
-        mean, variance = self.half_sample(FEW_SHARDS).assess(self.inputs(chunk))
+        mean, variance = self.half_sample(self._shards).assess(self.inputs(chunk))
         return [
             Opinion(own, margin_doubt((own + mean[:, part]) / 2) if guide.lesson.classify else variance[:, part][:, 0])
             for guide, own, part in zip(self.guides, self.outputs(chunk), self._slices, strict=True)
         ]
+
+    def inputs(self, chunk: Chunk) -> Rows:
+        return getattr(chunk, self._form)
 
     def _raw_outputs(self, chunk: Chunk) -> Floats:
         return self._fitted.outputs(self.inputs(chunk))
@@ -190,10 +191,10 @@ class Refitted(Guided):
         return self._model
 
 
-def on_features(examples: Examples, X: Floats, guides: list[Guide]) -> Examples:
-    """Return the examples as askwise's own models take them: encoded, with targets on their scales."""
+def on_scales(examples: Examples, guides: list[Guide]) -> Examples:
+    """Put the targets on their guides' scales, as askwise's own models take them."""
     targets = [replace(guide.target, values=guide.scale.forward(guide.target.values)) for guide in guides]
-    return replace(examples, X=X, targets=targets)
+    return replace(examples, targets=targets)
 
 
 def _plain_scale(guide: Guide) -> Scale:

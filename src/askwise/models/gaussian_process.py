@@ -52,19 +52,22 @@ class _KernelMember:
 
 
 class GaussianProcess(_KernelMember):
-    """A length scale per column. For numbers, a rough component is added to a smooth one.
-
-    ``halving_cost`` is the held-out error with half of the labels over that with all folds but one.
-    """
+    """A length scale per column. For numbers, a rough component is added to a smooth one."""
 
     def __init__(self, lesson: Lesson, smoothness: tuple[bool, ...], steps: int) -> None:
         self.kernel = most_likely_kernel(lesson, smoothness, steps)
         fit = KernelFit(lesson, self.kernel)
-        errors, by_halves = (fit.held_out(lesson, folds) - lesson.Y for folds in (lesson.folds, lesson.folds % 2))
-        self.halving_cost = float((np.linalg.norm(by_halves) + 1e-9) / (np.linalg.norm(errors) + 1e-9))
+        errors = fit.held_out(lesson, lesson.folds) - lesson.Y
+        self._lesson, self._error = lesson, float(np.linalg.norm(errors))
         # The length scales have seen every label, so held-out errors flatter: by more, the more scales there are.
-        optimism = min(0.6 * (lesson.sources.max() + 1) / len(lesson), 0.2)
+        optimism = min(0.6 * len(smoothness) * (lesson.sources.max() + 1) / len(lesson), 0.2)
         super().__init__(lesson, fit, lesson.Y + errors * (1 + optimism))
+
+    def halving_cost(self) -> float:
+        """Return the held-out error with half of the labels, over that with all folds but one."""
+        halvings = [self._lesson.folds >> bit & 1 for bit in range(max(int(self._lesson.folds.max()).bit_length(), 1))]
+        errors = [np.linalg.norm(self._fit.held_out(self._lesson, halves) - self._lesson.Y) for halves in halvings]
+        return float((np.mean(errors) + 1e-9) / (self._error + 1e-9))
 
 
 class KernelMachine(_KernelMember):

@@ -1,5 +1,6 @@
 """The simple models that have a name. They are fitted on askwise's own features."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from askwise.core.types import Task
@@ -7,6 +8,14 @@ from askwise.core.types import Task
 # These two are blends, which need no refits.
 BLENDS = ("blend", "gp")
 NAMES = (*BLENDS, "linear", "forest", "boosting", "network")
+
+
+@dataclass(frozen=True)
+class OnFeatures:
+    """A model that is given the feature columns, typed or ``encoded`` as numbers, and not the rows as they came."""
+
+    model: Any
+    encoded: bool
 
 
 def named_estimator(name: str, task: Task) -> Any:

@@ -39,6 +39,12 @@ class Scale:
         values = np.asarray(scaled, dtype=np.float64) * self.spread + self.centre
         return values if self.origin is None else self.sign * (self.origin + np.exp(np.minimum(self.sign * values, 700)))
 
+    def within_domain(self, y: Floats) -> Floats:
+        """Move values that the logarithm cannot take to far out on its tail."""
+        if self.origin is None:
+            return y
+        return np.where(self.sign * y > self.origin, y, self.back(np.array(-self.sign * 8.0)))
+
     def slope(self, scaled: Floats) -> Floats:
         """Return how large an error of one on this scale is, in the units in which errors are judged."""
         if self.origin is None or self.by_ratio:
@@ -52,8 +58,10 @@ class Scale:
     def describe(self, name: str) -> str | None:
         if self.origin is None:
             return None
-        inner = f"{name} {'-' if self.origin > 0 else '+'} {abs(self.origin):.3g}"
-        return f"log({inner if self.sign > 0 else f'{-self.origin:.3g} - {name}'})"
+        shift = np.format_float_positional(abs(self.origin), max(0, 2 - int(self.centre * self.sign / np.log(10)) + 1), trim="-")
+        if self.sign > 0:
+            return f"log({name} {'-' if self.origin > 0 else '+'} {shift})"
+        return f"log({'-' * (self.origin > 0)}{shift} - {name})"
 
 
 def choose_scale(lesson: Lesson) -> Scale:
@@ -72,13 +80,16 @@ def choose_scale(lesson: Lesson) -> Scale:
     best = int(np.argmin(_surprise(trial, options)))
     if best == 0:
         return plain
-    likeliest = options[best]
-    upper_half = np.log(np.quantile(above + shifts[best - 1], [0.5, 0.84]))
-    if np.mean(above == 0) < 0.2 and min(likeliest.spread, np.ptp(upper_half) * 1.15) > _MAGNITUDES_SPREAD:
+    likeliest, shift = options[best], shifts[best - 1]
+    # A pile of labels at the lowest value is likely under a logarithm only because that squeezes it.
+    piled_up = np.mean(above == 0) > 0.2
+    upper_spread = np.ptp(np.log(np.quantile(above + shift, [0.5, 0.87])))
+    if not piled_up and min(likeliest.spread, upper_spread) > _MAGNITUDES_SPREAD:
         return replace(likeliest, by_ratio=True)
-    shift = max(shifts[best - 1], 0.03 * plain.spread)
-    finalists = [plain, *(Scale.standard(y, float(lowest - shift * times), sign) for times in (4, 1))]
-    return min(finalists, key=lambda scale: _held_out_error(trial, scale))
+    finalists = [plain, Scale.standard(y, float(lowest - max(4 * shift, 0.1 * plain.spread)), sign), likeliest]
+    # The error in the user's units is what counts, but a few large values make it noisy.
+    scores = np.log([_held_out_error(trial, scale) + 1e-300 for scale in finalists]) / 2
+    return finalists[np.argmin(scores + (0 if piled_up else 0.25 * _surprise(trial, finalists)))]
 
 
 def _surprise(lesson: Lesson, options: list[Scale]) -> Floats:

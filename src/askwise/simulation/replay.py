@@ -19,11 +19,22 @@ class Player(Protocol):
 
     def predict(self, rows: Rows, /) -> Values: ...
 
-    def choose(self, rows: Rows, n: int, /) -> Positions: ...
+    def choose(self, n: int, /) -> Positions:
+        """Return places among the candidates."""
 
 
-# Called with the labelled rows, their labels, their positions in the table, and a seed.
-Contender: TypeAlias = Callable[[Rows, Values, Positions, int], Player]
+@dataclass(frozen=True)
+class Known:
+    """All that a contender is shown: the labels of the ``labelled`` rows, and no others."""
+
+    X: Rows
+    labelled: Positions
+    labels: Values
+    candidates: Positions
+    seed: int
+
+
+Contender: TypeAlias = Callable[[Known], Player]
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,23 @@ def replay(
     labelled, candidates = split.pool[:start], split.pool[start:]
     test_rows = take_rows(X, split.test)
     for step in range(rounds + 1):
-        player = contender(take_rows(X, labelled), y[labelled], labelled, child_seed(seed, "round", step))
-        predictions = player.predict(test_rows)
+        player = contender(Known(X, labelled, y[labelled], candidates, child_seed(seed, "round", step)))
+        yield Round(labelled, player, player.predict(test_rows))
         if step < rounds:
-            chosen = player.choose(take_rows(X, candidates), n)
-        yield Round(labelled, player, predictions)
-        if step < rounds:
+            chosen = player.choose(n)
             labelled = np.concatenate([labelled, candidates[chosen]])
             candidates = np.delete(candidates, chosen)
+
+
+def error_of(predictions: Values, truth: Values, classify: bool) -> float:
+    """Return the RMSE, or the error rate with half an error added so that its logarithm is finite."""
+    if classify:
+        return float((np.sum(predictions != truth) + 0.5) / len(truth))
+    return float(np.sqrt(np.mean((predictions - truth) ** 2)))
+
+
+def macro_f1(predictions: Values, truth: Values) -> float:
+    """Return the mean F1 score of the classes, in which a rare class counts as much as a common one."""
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(truth, predictions, average="macro"))

@@ -16,7 +16,7 @@ from askwise.data.targets import output_slices
 from askwise.design.covariance import Covariance
 from askwise.models.adapter import check_model, task_of
 from askwise.sources.refits import refit
-from askwise.sources.subsets import Subsets, choose_subsets, shard_count
+from askwise.sources.subsets import choose_subsets, fillable_shards, wanted_shards
 
 MAX_CLASS_OUTPUTS = 4
 _CHUNK_VALUES = 2**23
@@ -53,9 +53,7 @@ def half_sample(
     examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params)
     if not examples.labelled.all():
         examples = examples.take(np.flatnonzero(examples.labelled))
-    distinct = len(examples) if examples.groups is None else len(np.unique(examples.groups))
-    subsets = choose_subsets(shard_count(distinct, shards, precision), design, retain, seed)
-    return HalfSample(model, examples, subsets, seed, workers)
+    return HalfSample(model, examples, seed, wanted_shards(shards, precision), design, retain, workers)
 
 
 class HalfSample:
@@ -66,10 +64,20 @@ class HalfSample:
         shard_of_row: Each labelled row's shard.
     """
 
-    def __init__(self, model: Any, examples: Examples, subsets: Subsets, seed: int, workers: int | None = None) -> None:
-        self._examples, self._subsets, self._workers = examples, subsets, workers
-        self.shards = subsets.keep.shape[1]
+    def __init__(
+        self,
+        model: Any,
+        examples: Examples,
+        seed: int,
+        shards: int,
+        design: str | None = None,
+        retain: float = 0.5,
+        workers: int | None = None,
+    ) -> None:
+        self._examples, self._workers = examples, workers
         groups = np.arange(len(examples)) if examples.groups is None else examples.groups
+        self.shards = fillable_shards(shards, len(np.unique(groups)))
+        self._subsets = subsets = choose_subsets(self.shards, design, retain, seed)
         self.shard_of_row = deal(groups, examples.targets, self.shards, seed)
         with using_workers(workers), one_thread():
             self._refits = refit(model, examples, self.shard_of_row, subsets, seed)

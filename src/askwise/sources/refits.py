@@ -1,6 +1,5 @@
 """Fitting one model on many subsets of the shards, by the fastest way that suits it."""
 
-import pickle
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from askwise.core.executor import chunks, map_processes, map_threads, one_thread
+from askwise.core.executor import chunks, map_processes, map_threads, one_thread, travels
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows
 from askwise.data.examples import Examples
@@ -58,7 +57,7 @@ def _refit_one_by_one(model: Any, examples: Examples, shards: Positions, subsets
     with one_thread():
         first = job(0)
     seconds = time.perf_counter() - start
-    rest = map_processes(job, range(1, len(subsets.keep)), "Half-sample fits", seconds, partial(_travels, job, first))
+    rest = map_processes(job, range(1, len(subsets.keep)), "Half-sample fits", seconds, partial(travels, job, first))
     return partial(_each_outputs, [first, *rest])
 
 
@@ -68,13 +67,3 @@ def _fit_subset(model: Any, examples: Examples, shards: Positions, subsets: Subs
 
 def _each_outputs(fits: list[Fitted], rows: Rows) -> Floats:
     return np.stack(map_threads(lambda fitted: fitted.outputs(rows), fits))
-
-
-def _travels(*objects: object) -> bool:
-    import cloudpickle
-
-    try:
-        cloudpickle.dumps(objects, protocol=5, buffer_callback=lambda buffer: None)
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError):
-        return False
-    return True

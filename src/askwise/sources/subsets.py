@@ -40,8 +40,7 @@ class Subsets:
         return np.nan_to_num(differences.transpose(1, 2, 0), copy=False)
 
 
-def shard_count(groups: int, shards: int | None, precision: float | None) -> int:
-    """Return the number wanted, or the largest that the groups can fill."""
+def wanted_shards(shards: int | None, precision: float | None) -> int:
     if precision is not None:
         if shards is not None or not 0 < precision < 1:
             raise InputError("Give either shards, or a precision between 0 and 1 such as 0.2 for ±20%.")
@@ -50,7 +49,10 @@ def shard_count(groups: int, shards: int | None, precision: float | None) -> int
         if freedom > SIZES[-1]:
             raise InputError(f"A precision of {precision} needs {freedom:,} shards, and the limit is {SIZES[-1]:,}.")
         shards = min(size for size in SIZES if size >= freedom)
-    shards = DEFAULT_SHARDS if shards is None else len(orthogonal_array(shards))
+    return DEFAULT_SHARDS if shards is None else len(orthogonal_array(shards))
+
+
+def fillable_shards(shards: int, groups: int) -> int:
     if groups < 2:
         raise InputError("Half-sampling needs at least two labelled rows, in at least two groups.")
     return max(size for size in SIZES if size <= min(shards, groups))

@@ -1,0 +1,115 @@
+"""Ranking labels by how much they disagree with models that did not see them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from askwise.core.errors import InputError
+from askwise.core.executor import one_thread, using_workers
+from askwise.core.results import Audit
+from askwise.core.seeds import generator
+from askwise.core.types import Floats, Mask, Rows
+from askwise.data.columns import Column
+from askwise.data.examples import Examples, gather
+from askwise.data.pool import Chunk
+from askwise.design.influence import influence
+from askwise.learner.api import checked_model
+from askwise.learner.learner import Learner
+from askwise.models.adapter import task_of
+from askwise.models.named import BLENDS, named_estimator
+from askwise.sources.half_sampling import HalfSample
+
+LEAST_LABELS = 10
+_SHARDS = 12
+_POOL_SAMPLE_ROWS = 5_000
+# A label stands out beyond this many deviations, or if held-out models give it less than this probability.
+_SUSPECT = {"regression": 3.5, "classification": 0.9}
+_MOST_SET_ASIDE = 0.1
+
+
+def audit(
+    X: Rows,
+    y: Any,
+    model: Any = None,
+    task: str | None = None,
+    seed: int = 0,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    non_numeric: str | None = None,
+    workers: int | None = None,
+) -> Audit:
+    """Rank the labelled rows, the one most worth checking again first. The arguments are those of ``fit``."""
+    model = checked_model(model, fit_params)
+    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    with using_workers(workers):
+        return audit_examples(examples, model, seed)
+
+
+def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Column] | None = None) -> Audit:
+    """Judge every label twice: the second time by models that have not seen the first time's suspects."""
+    if len(examples.targets) > 1:
+        raise InputError("An audit takes one target. Run it for each in turn.")
+    target = examples.targets[0]
+    usable = target.labelled if examples.weights is None else target.labelled & (examples.weights > 0)
+    if (rows := np.flatnonzero(usable)).size < LEAST_LABELS:
+        raise InputError(f"An audit needs at least {LEAST_LABELS} labels, and there are {len(rows)}.")
+
+    with one_thread():
+        first = Learner(examples, model, seed, columns=columns, shards=_SHARDS)
+        _, suspicion = _second_opinion(first, examples, usable)
+        aside = np.zeros(len(examples), dtype=bool)
+        aside[rows] = suspicion > max(0.8 * _SUSPECT[target.task], np.quantile(suspicion, 1 - _MOST_SET_ASIDE))
+        cleaned = replace(examples, targets=[replace(target, values=np.where(aside, np.nan, target.values))])
+        second = Learner(cleaned, model, seed, columns=first.columns or None, shards=_SHARDS) if aside.any() else first
+        prediction, suspicion = _second_opinion(second, examples, usable)
+        reach = _influence(first, examples, usable, model, seed)
+
+    order = np.argsort(-suspicion, kind="stable")
+    return Audit(
+        rows[order],
+        target.take(rows[order]).as_given(),
+        prediction[order],
+        suspicion[order],
+        reach[order],
+        int(np.sum(suspicion > _SUSPECT[target.task])),
+        tuple(second.notes),
+    )
+
+
+def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple[Any, Floats]:
+    """Return what unseen models predict for the usable rows, and how far each label is from that."""
+    predictor, target = learner.predictor, examples.targets[0]
+    guide, scale, rows = predictor.guides[0], predictor.scales[0], np.flatnonzero(usable)
+    outputs = np.full((len(examples), target.width), np.nan)
+    outputs[learner.labelled.positions[guide.rows]] = predictor.held_out[0]
+    if (unseen := np.flatnonzero(usable & np.isnan(outputs[:, 0]))).size:
+        outputs[unseen] = predictor.outputs(Chunk(learner.pool, unseen))[0]
+    outputs, Y = outputs[rows], target.as_outputs()[rows]
+    if target.task == "classification":
+        own, rival = np.vecdot(outputs, Y), (outputs * (1 - Y)).max(axis=1)
+        return target.classes[outputs.argmax(axis=1)], 1 - (own + 1e-3) / (own + rival + 2e-3)
+    # A label set aside can lie outside the domain of a logarithm chosen without it.
+    errors = np.abs(scale.forward(scale.within_domain(Y)) - outputs)[:, 0]
+    deviation = learner.judges[0].error_bars.deviation(Chunk(learner.pool, rows).X, outputs)
+    # Half of the usual error everywhere keeps a quiet region from making suspects of small errors.
+    scores = errors / np.sqrt(deviation**2 + np.mean(deviation**2) + 1e-12)
+    return scale.back(outputs[:, 0]), scores * 2**0.5
+
+
+def _influence(learner: Learner, examples: Examples, usable: Mask, model: Any, seed: int) -> Floats:
+    """Return how much the variance over the table would rise without each row, where the average is one."""
+    predictor = learner.predictor
+    if isinstance(model, str) and model in BLENDS:
+        # Stacked networks stand in for the blend, whose halves would take many times as long.
+        network = named_estimator("network", examples.targets[0].task)
+        halves = HalfSample(network, predictor.examples, seed, _SHARDS)
+    else:
+        halves = predictor.half_sample(_SHARDS)
+    sample = generator(seed, "influence").permutation(len(examples))[:_POOL_SAMPLE_ROWS]
+    own, table = (halves.covariance(predictor.inputs(Chunk(learner.pool, rows))) for rows in (np.flatnonzero(usable), sample))
+    rise = influence(own, table)
+    return np.asarray(rise / (rise.mean() or 1))

@@ -1,0 +1,154 @@
+"""Runs a command on a table: read, call the library, write the result and say what happened."""
+
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from askwise.cli.console import Terminal, say
+from askwise.core.errors import require_choice
+from askwise.core.executor import using_workers
+from askwise.core.progress import listening
+from askwise.data.study import Request, Study, load_study
+from askwise.data.writing import as_text, check_destination, write_table
+from askwise.learner.api import candidates_of, pick_own_rows
+from askwise.learner.learner import Learner, check_request
+from askwise.models.loading import load_model
+from askwise.models.adapter import task_of
+from askwise.report import sentences, tables
+
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    table: pl.DataFrame
+    notes: tuple[str, ...]
+    lines: list[str]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def run(command: str, arguments: dict[str, Any]) -> None:
+    options = SimpleNamespace(**{"pool": None, "plot": None, **arguments})
+    # Standard output is for data alone, whatever a user's model prints.
+    with listening(Terminal()), using_workers(options.workers), redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.simplefilter("once")
+        model = load_model(options.model)
+        request = _request(options, options.task or task_of(getattr(model, "model", None)))
+        if options.output:
+            check_destination(options.output, request.files)
+        study = load_study(request)
+        say(*sentences.study_lines(study), *study.notes)
+        outcome = _COMMANDS[command](study, model, options)
+    if options.output:
+        write_table(outcome.table, options.output, [target.name for target in study.examples.targets])
+    if options.json:
+        _print(json.dumps(_as_json(study, outcome, options.output), allow_nan=False) + "\n")
+    elif not options.output:
+        _print(as_text(outcome.table))
+    say(*outcome.notes, *outcome.lines)
+    if options.output:
+        say(f"Wrote {outcome.table.height:,} rows to {options.output}.")
+
+
+def _request(options: SimpleNamespace, task: str | None) -> Request:
+    if options.decimal is not None:
+        require_choice("decimal mark", options.decimal, _DECIMAL_MARKS)
+    lists = {name: getattr(options, name) or () for name in ("ignore", "features", "classes", "pool", "results")}
+    return Request(
+        options.table,
+        options.target,
+        id=options.id,
+        group=options.group,
+        task=task,
+        non_numeric=options.non_numeric,
+        decimal=_DECIMAL_MARKS.get(options.decimal),
+        **lists,
+    )
+
+
+def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
+    check_request(options.n, options.goal, options.method)
+    offered = candidates_of(study.examples, study.pending, study.excluded)
+    learner = Learner(study.examples, model, options.seed, columns=study.columns)
+    batch = pick_own_rows(learner, study.examples, offered, study.pending, options.n, options.goal, options.method)
+    lines = [sentences.model_line(options.model, learner.members)] if learner.judges else []
+    outlooks = [
+        {**asdict(outlook), "expected_error": outlook.expected_error(len(batch)), "stop": outlook.stop}
+        for outlook in batch.outlooks
+    ]
+    facts = {"rows": batch.rows.tolist(), "method": batch.method, "outlooks": outlooks}
+    return Outcome(tables.batch_table(study, batch), batch.notes, lines + sentences.batch_lines(batch), facts)
+
+
+def _predict(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
+    learner = Learner(study.examples, model, options.seed, columns=study.columns)
+    table = tables.forecast_table(study, learner.forecast(level=options.level))
+    errors = learner.errors()
+    lines = [sentences.model_line(options.model, learner.members), *map(sentences.error_line, errors)]
+    return Outcome(table, tuple(learner.notes), lines, {"errors": list(map(asdict, errors))})
+
+
+def _simulate(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
+    from askwise.report.curves import picture_format, save_figure
+    from askwise.simulation.simulate import simulate_examples
+
+    if options.plot:
+        picture_format(options.plot)
+        check_destination(options.plot, [], table=False)
+    methods = [name.strip() for names in options.method or ["localised"] for name in names.split(",")]
+    schedule = options.n, options.start, options.rounds, options.seeds
+    simulation = simulate_examples(study.examples, model, methods, *schedule, options.seed, study.columns)
+    lines = sentences.simulation_lines(simulation)
+    if options.plot:
+        save_figure(simulation.figure(), options.plot)
+        lines.append(f"Drew the learning curves in {options.plot}.")
+    savings = {
+        method: {name: value if np.isfinite(value) else None for name, value in asdict(saving).items()}
+        for method, saving in simulation.savings.items()
+    }
+    facts = {"savings": savings, "learned": simulation.learned, "baseline": simulation.baseline}
+    return Outcome(tables.simulation_table(simulation), simulation.notes, lines, facts)
+
+
+def _audit(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
+    from askwise.auditing.audit import audit_examples
+
+    audit = audit_examples(study.examples, model, options.seed, study.columns)
+    facts = {"rows": audit.rows.tolist(), "suspects": audit.suspects}
+    return Outcome(tables.audit_table(study, audit), audit.notes, sentences.audit_lines(audit), facts)
+
+
+_COMMANDS: dict[str, Callable[[Study, Any, SimpleNamespace], Outcome]] = {
+    "pick": _pick,
+    "predict": _predict,
+    "simulate": _simulate,
+    "audit": _audit,
+}
+
+
+def _as_json(study: Study, outcome: Outcome, output: Path | None) -> dict[str, Any]:
+    data = {"output": str(output)} if output else {"table": json.loads(outcome.table.write_json())}
+    return {
+        "version": 1,
+        "labelled": int(study.examples.labelled.sum()),
+        "targets": {target.name: target.task for target in study.examples.targets},
+        "columns": {column.name: column.role for column in study.columns},
+        "notes": [*study.notes, *outcome.notes],
+        **outcome.facts,
+        **data,
+    }
+
+
+def _print(text: str) -> None:
+    # Bytes, so that the data is UTF-8 whatever the console's code page.
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()

@@ -1,0 +1,43 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, with one example a row.")]
+Target = Annotated[
+    list[str],
+    Option("--target", "-t", metavar="COL", help="The column to predict; blank where unmeasured. May be repeated."),
+]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="OUT", help="Write to a .csv, .tsv, .xlsx or .parquet file, not the screen."),
+]
+Id = Annotated[str | None, Option("--id", metavar="COL", help="The column that names each row.")]
+Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Columns to leave out, with commas between.")]
+Features = Annotated[list[str] | None, Option(metavar="COLS", help="Use only these columns.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Rows that share a value are never split for testing.")]
+Task = Annotated[str | None, Option("--task", metavar="T", help="regression or classification, where it is unclear.")]
+NonNumeric = Annotated[
+    str | None,
+    Option(metavar="HOW", help="Take targets such as >100 or 'failed' as: bounds, failures or unmeasured."),
+]
+Classes = Annotated[
+    list[str] | None, Option("--class", metavar="MARK", help="A mark such as NA that is a class, not a blank.")
+]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="point or comma, where 1,234 could be read both ways.")]
+Results = Annotated[
+    list[Path] | None,
+    Option(metavar="FILES", help="Filled-in batch files. Their blanks count as pending; later files correct earlier."),
+]
+Pool = Annotated[list[Path] | None, Option(metavar="FILES", help="Files of further candidates.")]
+Model = Annotated[
+    str,
+    Option(metavar="NAME", help="blend, linear, forest, boosting, gp, network, or module:object for your own."),
+]
+Seed = Annotated[int, Option(metavar="S", min=0, help="The same seed gives the same result.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="How many cores to use.  [default: all]")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
+
+METHOD_HELP = "localised, halves, I, G, cluster, margin or random."

@@ -1,0 +1,31 @@
+"""Turning ``--model`` into a model."""
+
+import inspect
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from askwise.core.errors import InputError, require_choice
+from askwise.models.adapter import check_model
+from askwise.models.named import NAMES, OnFeatures
+
+
+def load_model(name: str) -> Any:
+    """Return a built-in model's name, or import ``module:object``, looking in the current folder too.
+
+    A pipeline that starts with a ``ColumnTransformer`` gets the feature columns by name. Any other model
+    gets them encoded as numbers, since the cells of a file are only text.
+    """
+    if ":" not in name:
+        require_choice("model", name, (*NAMES, "module:object"))
+        return name
+    sys.path.append(str(Path.cwd()))
+    try:
+        model = pkgutil.resolve_name(name)
+        model = model() if inspect.isclass(model) else model
+    except Exception as error:
+        raise InputError(f"Cannot load the model {name!r}: {type(error).__name__}: {error}") from error
+    check_model(model)
+    first_step = getattr(model, "steps", [(None, None)])[0][1]
+    return OnFeatures(model, encoded=not hasattr(first_step, "transformers"))

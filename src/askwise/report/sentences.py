@@ -1,0 +1,112 @@
+"""Results in plain words."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from askwise.core.errors import listed
+from askwise.core.results import Audit, Batch, ErrorEstimate, Outlook, Simulation
+from askwise.data.study import Study
+
+_KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+
+
+def amount(value: float, measure: str) -> str:
+    """Show an error to three significant digits, without an exponent where people would not write one."""
+    if measure == "error rate":
+        return f"{value:.1%}" if value >= 0.001 else "under 0.1%"
+    if measure == "log RMSE":
+        return f"a factor of {np.exp(value):.3g}"
+    return f"{float(f'{value:.3g}'):,.0f}" if 100 <= value < 1e12 else f"{value:.3g}"
+
+
+def study_lines(study: Study) -> list[str]:
+    examples = study.examples
+    labelled = examples.labelled
+    failed = np.any([target.failed for target in examples.targets], axis=0) & ~labelled
+    counts = {"labelled": labelled, "pending": study.pending & ~labelled & ~failed, "failed": failed}
+    counts["already in the table"] = study.excluded & ~np.any(list(counts.values()), axis=0)
+    counts["candidates"] = ~np.any(list(counts.values()), axis=0)
+    lines = ["Rows: " + ", ".join(f"{rows.sum():,} {name}" for name, rows in counts.items() if rows.any()) + "."]
+    for target in examples.targets:
+        if target.labelled.any():
+            classes = f"classes {listed(target.classes, 8)}" if target.task == "classification" else "a number"
+            lines.append(f"Target: {target.name} ({classes}).")
+
+    by_kind, unused = defaultdict(list), defaultdict(list)
+    for column in study.columns:
+        if column.kind:
+            by_kind[column.kind].append(column.name + column.role.removeprefix(column.kind))
+        else:
+            unused[column.role].append(column.name)
+    # A column with a remark must not be among those that a long list leaves out.
+    lines += [f"{_KINDS[kind]}: {listed(_remarks_first(names), 12)}." for kind, names in by_kind.items()]
+    lines += [f"Not used ({role}): {listed(names, 12)}." for role, names in unused.items()]
+    return lines
+
+
+def _remarks_first(names: list[str]) -> list[str]:
+    return sorted(names, key=lambda name: not name.endswith("read as missing)"))
+
+
+def model_line(name: str, members: dict[str, dict[str, float]]) -> str:
+    if len(members) == 1 and len(shares := next(iter(members.values()))) > 1:
+        ranked = sorted(shares.items(), key=lambda share: -share[1])
+        return "Model: a blend of " + ", ".join(f"{family} {share:.0%}" for family, share in ranked) + "."
+    return f"Model: {name}."
+
+
+def error_line(error: ErrorEstimate) -> str:
+    rows = "on the unlabelled rows" if error.reweighted else "on rows like the labelled ones"
+    measure = "error" if error.measure == "log RMSE" else error.measure
+    return (
+        f"Estimated {measure} for {error.target} {rows}: {amount(error.value, error.measure)}, "
+        f"against {amount(error.baseline, error.measure)} with no model."
+    )
+
+
+def outlook_lines(outlook: Outlook, more_labels: int) -> list[str]:
+    error = outlook.error
+    if not error.informative:
+        advice = "Check the labels and the columns before paying for more." if outlook.stop else "It may be too early."
+        return [f"No gain: so far the model predicts {error.target} no better than a constant. {advice}"]
+    lines = [
+        error_line(error),
+        f"This batch should bring it to about {amount(outlook.expected_error(more_labels), error.measure)}.",
+    ]
+    if outlook.stop:
+        lines[-1] += " Consider stopping: even twice the labels would lower it by less than 5%."
+    elif (needed := outlook.labels_for(0.2)) < 100 * outlook.labels:
+        lines[-1] += f" A fifth less error takes roughly {float(f'{needed:.2g}'):,.0f} more labels."
+    return lines
+
+
+def batch_lines(batch: Batch) -> list[str]:
+    lines = [f"Method: {batch.method}."]
+    for outlook in batch.outlooks:
+        lines += outlook_lines(outlook, len(batch))
+    if batch.gain.any() and len(batch) >= 8 and all(outlook.error.informative for outlook in batch.outlooks):
+        lines.append(f"The first {batch.diminishing_after:,} of the {len(batch):,} rows bring 80% of the batch's gain.")
+    return lines
+
+
+def simulation_lines(simulation: Simulation) -> list[str]:
+    seeds, measure = len(simulation.errors["random"]), simulation.measure
+    lines = [f"After {simulation.labels[-1]:,} labels, over {seeds} replays:"]
+    for method, errors in simulation.errors.items():
+        f1 = f", macro-F1 {simulation.macro_f1[method][:, -1].mean():.3f}" if simulation.macro_f1 else ""
+        lines.append(f"  {method}: {measure} {amount(np.exp(np.log(errors[:, -1] + 1e-300).mean()), measure)}{f1}")
+    lines.append(f"  no model: {measure} {amount(simulation.baseline, measure)}")
+    if not simulation.learned:
+        return [*lines, f"No gain: with these columns, no method predicts {simulation.target} better than a constant."]
+    for method, saving in simulation.savings.items():
+        interval = f"90% interval {saving.low:.1f} to {saving.high:.1f}" if seeds > 1 else "one replay, so no interval"
+        verdict = f"random picks need {saving.ratio:.1f} times the labels for the same error ({interval})"
+        lines.append(f"Saving of {method}: {verdict}." if saving.is_gain else f"No gain is proven for {method}: {verdict}.")
+    return lines
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    if audit.suspects:
+        return [f"{audit.suspects:,} of {len(audit):,} labels stand out. They come first in the list."]
+    return [f"None of the {len(audit):,} labels stands out. The list starts with the least expected."]
