@@ -42,7 +42,7 @@ class Judge:
             return Forecast(target.name, prediction, uncertainty + unknown, nothing, probabilities, target.classes)
         reach = (self.error_bars.deviation(X, outputs) + unknown)[:, None] * [-1, 1]
         uncertainty = np.ptp(self._scale.back(outputs + reach), axis=1) / 2
-        interval = self._scale.back(outputs + reach * self.error_bars.multiplier(level))
+        interval = self._scale.shown(outputs + reach * self.error_bars.multiplier(level))
         return Forecast(target.name, prediction, uncertainty, interval, nothing, target.classes)
 
     def error(self, X: Floats | None = None, outputs: Floats | None = None) -> ErrorEstimate:

@@ -218,7 +218,7 @@ class Learner:
         return [
             guide.target.classes[predictor.decisions(chunk, place, outputs[place])]
             if guide.lesson.classify
-            else predictor.scales[place].back(outputs[place][:, 0])
+            else predictor.scales[place].shown(outputs[place][:, 0])
             for place, guide in enumerate(predictor.guides)
         ]
 

@@ -63,8 +63,7 @@ class Picker:
             views = [self.predictor.opinions(chunk, quick=True) for chunk in self.pool.chunks(rows)]
             doubt, importance = _combined(self.predictor, _joined(views))
             kept, stands_for = sample_by_doubt(doubt * importance, size, self.seed)
-            # The root tempers it: a row's own residual says nothing of the rows that it stands for.
-            rows, counts = rows[kept], counts[kept] * np.sqrt(stands_for)
+            rows, counts = rows[kept], counts[kept] * stands_for
         chunk = Chunk(self.pool, rows)
         if method in ("I", "G", "cluster"):
             return self._plain(self.predictor, chunk, counts, n, method)

@@ -24,12 +24,14 @@ class Scale:
     spread: float = 1.0
     origin: float | None = None
     sign: float = 1.0
+    floor: float = -np.inf
     by_ratio: bool = False  # errors are judged on the logarithm, and not in the user's units
 
     @classmethod
     def standard(cls, y: Floats, origin: float | None = None, sign: float = 1.0) -> "Scale":
         values = cls(origin=origin, sign=sign).forward(y)
-        return cls(float(values.mean()), float(values.std()) or 1.0, origin, sign)
+        floor = y.min() / 10 if origin is not None and y.min() >= 0 else -np.inf
+        return cls(float(values.mean()), float(values.std()) or 1.0, origin, sign, float(floor))
 
     def forward(self, y: Floats) -> Floats:
         values = y if self.origin is None else self.sign * np.log(self.sign * y - self.origin)
@@ -38,6 +40,10 @@ class Scale:
     def back(self, scaled: Floats) -> Floats:
         values = np.asarray(scaled, dtype=np.float64) * self.spread + self.centre
         return values if self.origin is None else self.sign * (self.origin + np.exp(np.minimum(self.sign * values, 700)))
+
+    def shown(self, scaled: Floats) -> Floats:
+        """Go back to the user's units, in which a skewed target that was always positive stays so."""
+        return np.maximum(self.back(scaled), self.floor)
 
     def within_domain(self, y: Floats) -> Floats:
         """Move values that the logarithm cannot take to far out on its tail."""
@@ -58,7 +64,7 @@ class Scale:
     def describe(self, name: str) -> str | None:
         if self.origin is None:
             return None
-        shift = np.format_float_positional(abs(self.origin), max(0, 2 - int(self.centre * self.sign / np.log(10)) + 1), trim="-")
+        shift = np.format_float_positional(abs(self.origin), 3, fractional=False, trim="-")
         if self.sign > 0:
             return f"log({name} {'-' if self.origin > 0 else '+'} {shift})"
         return f"log({'-' * (self.origin > 0)}{shift} - {name})"
@@ -74,8 +80,8 @@ def choose_scale(lesson: Lesson) -> Scale:
     lowest, trial = (sign * y).min(), lesson.head(_TRIAL_ROWS)
     above = sign * y - lowest
     # Ties at the lowest value would make an ever smaller shift ever more likely.
-    smallest = np.quantile(above[above > 0], 0.02) / 2
-    shifts = np.geomspace(8 * plain.spread, min(smallest, plain.spread), 14)
+    smallest = above[above > 0].min() / 4 if np.sum(above == 0) < 3 else np.quantile(above[above > 0], 0.02) / 2
+    shifts = np.geomspace(8 * plain.spread, min(smallest, plain.spread), 200)
     options = [plain, *(Scale.standard(y, float(lowest - shift), sign) for shift in shifts)]
     best = int(np.argmin(_surprise(trial, options)))
     if best == 0:

@@ -21,7 +21,8 @@ from askwise.sources.subsets import Subsets
 # Maps rows to fits x rows x outputs.
 Refits: TypeAlias = Callable[[Rows], Floats]
 
-_STACKED_NETWORKS = 16
+# Smaller stacks spend their time waiting for the interpreter lock.
+_STACKED_NETWORKS = 48
 
 
 def refit(model: Any, examples: Examples, shards: Positions, subsets: Subsets, seed: int) -> Refits:
