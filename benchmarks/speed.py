@@ -58,7 +58,9 @@ def selection():
         covariance = askwise.Covariance(factor, noise=float(np.vecdot(factor, factor).mean()))
         noise = float(covariance.noise[0, 0])
         ours, picks = fastest(lambda: askwise.select(askwise.Covariance(factor, noise), PICKS))
-        bait = dict(base_kernel="linear", kernel_transforms=[], selection_method="bait", bait_sigma=noise**0.5)
+        bait = dict(
+            base_kernel="linear", kernel_transforms=[], selection_method="bait", bait_sigma=noise**0.5
+        )
         # One empty training row, and no backward pass, leave BAIT the same problem.
         theirs, _ = fastest(lambda: bmdal_select(PICKS, 0 * factor[:1], factor, models=[None], **bait), 2)
         exact = askwise.select(covariance, PICKS, exact=True)
@@ -66,10 +68,16 @@ def selection():
         size = " x ".join(f"{length:,}" for length in factor.shape)
         return [name, size, f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.0f}x", f"{excess:+.2%}"]
 
-    rows = [compare("Gaussian", gaussian(*shape)) for shape in [(200_000, 47), (1_000_000, 47), (100_000, 255)]]
+    rows = [
+        compare("Gaussian", gaussian(*shape)) for shape in [(200_000, 47), (1_000_000, 47), (100_000, 255)]
+    ]
     rows.append(compare("diamonds, LightGBM", real_contrasts("diamonds", LGBMRegressor(verbose=-1), 48)))
-    rows.append(compare("protein_casp, network", real_contrasts("protein_casp", askwise.NetworkRegressor(), 256)))
-    print_table(["Factor", "Size", "askwise (s)", "BAIT (s)", "Ratio", "Variance left over exact greedy"], rows)
+    rows.append(
+        compare("protein_casp, network", real_contrasts("protein_casp", askwise.NetworkRegressor(), 256))
+    )
+    print_table(
+        ["Factor", "Size", "askwise (s)", "BAIT (s)", "Ratio", "Variance left over exact greedy"], rows
+    )
 
 
 def default_round():
@@ -92,7 +100,13 @@ def halves():
         masks = [*(signs.T > 0), *(signs.T < 0)]
         ours, _ = fastest(lambda: askwise.half_sample(model, X, y, shards=48))
         plain, _ = fastest(lambda: [clone(model).fit(X[mask], y[mask]) for mask in masks], 2)
-        return [type(model).__name__, f"{name}, {count:,} rows", f"{ours:.4f}", f"{plain:.3f}", f"{plain / ours:.1f}x"]
+        return [
+            type(model).__name__,
+            f"{name}, {count:,} rows",
+            f"{ours:.4f}",
+            f"{plain:.3f}",
+            f"{plain / ours:.1f}x",
+        ]
 
     rows = [compare(Ridge(), "diamonds", count) for count in (500, 5_000, 50_000)]
     rows += [compare(askwise.NetworkRegressor(), "kin8nm", count) for count in (500, 5_000)]
@@ -103,8 +117,14 @@ def start():
     def command(*words):
         return fastest(lambda: subprocess.run(words, check=True, capture_output=True), 10)[0]
 
-    ours, numpy = command(Path(sys.executable).with_name("askwise"), "--help"), command(sys.executable, "-c", "import numpy")
-    print_table(["askwise --help (s)", "import numpy (s)", "Ratio"], [[f"{ours:.3f}", f"{numpy:.3f}", f"{ours / numpy:.2f}"]])
+    ours, numpy = (
+        command(Path(sys.executable).with_name("askwise"), "--help"),
+        command(sys.executable, "-c", "import numpy"),
+    )
+    print_table(
+        ["askwise --help (s)", "import numpy (s)", "Ratio"],
+        [[f"{ours:.3f}", f"{numpy:.3f}", f"{ours / numpy:.2f}"]],
+    )
 
 
 if __name__ == "__main__":

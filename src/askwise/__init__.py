@@ -46,7 +46,16 @@ _EXPORTS = {
     "design.selection": ["select"],
     "design.influence": ["influence"],
     "models.estimators": ["NetworkClassifier", "NetworkRegressor"],
-    "core.results": ["Audit", "Batch", "ErrorEstimate", "Forecast", "Outlook", "Saving", "Selection", "Simulation"],
+    "core.results": [
+        "Audit",
+        "Batch",
+        "ErrorEstimate",
+        "Forecast",
+        "Outlook",
+        "Saving",
+        "Selection",
+        "Simulation",
+    ],
     "core.errors": ["AskwiseError", "FitError", "InputError", "TooLargeError"],
     "core.progress": ["Listener", "listening"],
 }

@@ -22,10 +22,10 @@ from askwise.models.named import BLENDS, named_estimator
 from askwise.sources.half_sampling import HalfSample
 
 LEAST_LABELS = 10
-_SHARDS = 12
+_SHARDS = 24
 _POOL_SAMPLE_ROWS = 5_000
 # A label stands out beyond this many deviations, or if held-out models give it less than this probability.
-_SUSPECT = {"regression": 3.5, "classification": 0.9}
+_SUSPECT = {"regression": 4.0, "classification": 0.9}
 _MOST_SET_ASIDE = 0.1
 
 
@@ -62,9 +62,11 @@ def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Colu
         first = Learner(examples, model, seed, columns=columns, shards=_SHARDS)
         _, suspicion = _second_opinion(first, examples, usable)
         aside = np.zeros(len(examples), dtype=bool)
-        aside[rows] = suspicion > max(0.8 * _SUSPECT[target.task], np.quantile(suspicion, 1 - _MOST_SET_ASIDE))
+        aside[rows] = suspicion > max(0.8 * _SUSPECT[target.task], float(np.quantile(suspicion, 1 - _MOST_SET_ASIDE)))
         cleaned = replace(examples, targets=[replace(target, values=np.where(aside, np.nan, target.values))])
-        second = Learner(cleaned, model, seed, columns=first.columns or None, shards=_SHARDS) if aside.any() else first
+        second = (
+            Learner(cleaned, model, seed, columns=first.columns or None, shards=_SHARDS // 2) if aside.any() else first
+        )
         prediction, suspicion = _second_opinion(second, examples, usable)
         reach = _influence(first, examples, usable, model, seed)
 
@@ -97,7 +99,8 @@ def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple
     deviation = learner.judges[0].error_bars.deviation(Chunk(learner.pool, rows).X, outputs)
     # Half of the usual error everywhere keeps a quiet region from making suspects of small errors.
     scores = errors / np.sqrt(deviation**2 + np.mean(deviation**2) + 1e-12)
-    return scale.back(outputs[:, 0]), scores * 2**0.5
+    # The wrong labels inflate the deviations, so the bulk of the scores sets the unit: 85% of a normal's lie within 1.44.
+    return scale.shown(outputs[:, 0]), scores * 1.44 / max(np.quantile(scores, 0.85), 1e-3)
 
 
 def _influence(learner: Learner, examples: Examples, usable: Mask, model: Any, seed: int) -> Floats:
@@ -110,6 +113,8 @@ def _influence(learner: Learner, examples: Examples, usable: Mask, model: Any, s
     else:
         halves = predictor.half_sample(_SHARDS)
     sample = generator(seed, "influence").permutation(len(examples))[:_POOL_SAMPLE_ROWS]
-    own, table = (halves.covariance(predictor.inputs(Chunk(learner.pool, rows))) for rows in (np.flatnonzero(usable), sample))
+    own, table = (
+        halves.covariance(predictor.inputs(Chunk(learner.pool, rows))) for rows in (np.flatnonzero(usable), sample)
+    )
     rise = influence(own, table)
     return np.asarray(rise / (rise.mean() or 1))

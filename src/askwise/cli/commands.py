@@ -21,8 +21,8 @@ from askwise.data.study import Request, Study, load_study
 from askwise.data.writing import as_text, check_destination, write_table
 from askwise.learner.api import candidates_of, pick_own_rows
 from askwise.learner.learner import Learner, check_request
-from askwise.models.loading import load_model
 from askwise.models.adapter import task_of
+from askwise.models.loading import load_model
 from askwise.report import sentences, tables
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -39,7 +39,12 @@ class Outcome:
 def run(command: str, arguments: dict[str, Any]) -> None:
     options = SimpleNamespace(**{"pool": None, "plot": None, **arguments})
     # Standard output is for data alone, whatever a user's model prints.
-    with listening(Terminal()), using_workers(options.workers), redirect_stdout(sys.stderr), warnings.catch_warnings():
+    with (
+        listening(Terminal()),
+        using_workers(options.workers),
+        redirect_stdout(sys.stderr),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("once")
         model = load_model(options.model)
         request = _request(options, options.task or task_of(getattr(model, "model", None)))

@@ -27,7 +27,9 @@ def run_demo(folder: Path) -> None:
     is_labelled = np.arange(len(X)) < _LABELS
     table = pl.DataFrame(X, digits.feature_names, orient="row").select(
         pl.Series("image", [f"img{number:04}" for number in order]),
-        pl.Series("digit", np.array("zero one two three four five six seven eight nine".split())[truth]).set(pl.Series(~is_labelled), None),
+        pl.Series(
+            "digit", np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])[truth]
+        ).set(pl.Series(~is_labelled), None),
         pl.all(),
     )
     path = folder / "digits.csv"
@@ -45,4 +47,7 @@ def run_demo(folder: Path) -> None:
         report("before", np.arange(0))
         for name, method in ("after random picks", "random"), ("after askwise's picks", "localised"):
             report(name, pick(X, y, _BATCH, task="classification", method=method, exclude=test).rows)
-    say("The table is yours to try:", f"  askwise pick {path} --target digit -n {_BATCH} -o {folder / 'batch.csv'}")
+    say(
+        "The table is yours to try:",
+        f"  askwise pick {path} --target digit -n {_BATCH} -o {folder / 'batch.csv'}",
+    )

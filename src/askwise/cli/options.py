@@ -8,7 +8,12 @@ from typer import Argument, Option
 Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, with one example a row.")]
 Target = Annotated[
     list[str],
-    Option("--target", "-t", metavar="COL", help="The column to predict; blank where unmeasured. May be repeated."),
+    Option(
+        "--target",
+        "-t",
+        metavar="COL",
+        help="The column to predict; blank where unmeasured. May be repeated.",
+    ),
 ]
 Output = Annotated[
     Path | None,
@@ -24,12 +29,16 @@ NonNumeric = Annotated[
     Option(metavar="HOW", help="Take targets such as >100 or 'failed' as: bounds, failures or unmeasured."),
 ]
 Classes = Annotated[
-    list[str] | None, Option("--class", metavar="MARK", help="A mark such as NA that is a class, not a blank.")
+    list[str] | None,
+    Option("--class", metavar="MARK", help="A mark such as NA that is a class, not a blank."),
 ]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="point or comma, where 1,234 could be read both ways.")]
 Results = Annotated[
     list[Path] | None,
-    Option(metavar="FILES", help="Filled-in batch files. Their blanks count as pending; later files correct earlier."),
+    Option(
+        metavar="FILES",
+        help="Filled-in batch files. Their blanks count as pending; later files correct earlier.",
+    ),
 ]
 Pool = Annotated[list[Path] | None, Option(metavar="FILES", help="Files of further candidates.")]
 Model = Annotated[

@@ -89,9 +89,7 @@ def _prepare_thread() -> None:
     _native_libraries(len(sys.modules)).limit(limits=1, user_api="openmp")
 
 
-def map_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
-) -> list[Result]:
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None) -> list[Result]:
     """Map askwise's own array code, which releases the interpreter lock, over ``items``."""
     with one_thread():
         if len(items) < 2 or worker_count() == 1:

@@ -53,9 +53,7 @@ def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, s
     evidence = {values.name: cells.decimal_evidence(values) for values in frame if not is_own(values.name)}
     proven = set(evidence.values()) - {None, "?"}
     usual = stated or (proven.pop() if len(proven) == 1 else None)
-    return {
-        name: mark if mark in (".", ",") else usual or mark or "." for name, mark in evidence.items()
-    }
+    return {name: mark if mark in (".", ",") else usual or mark or "." for name, mark in evidence.items()}
 
 
 def require_decimal_mark(values: pl.Series, mark: str) -> str:
@@ -86,7 +84,10 @@ def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False)
     if not trusted and not any(column.kind for column in columns):
         # A lone column that counts 1, 2, 3 is a grid of settings.
         again = describe_columns(frame, labelled, trusted=True)
-        return [new if new.kind == "number" and not _ID_NAME.search(new.name) else old for old, new in zip(columns, again, strict=True)]
+        return [
+            new if new.kind == "number" and not _ID_NAME.search(new.name) else old
+            for old, new in zip(columns, again, strict=True)
+        ]
     return columns
 
 
@@ -142,7 +143,9 @@ def _typed(values: pl.Series, missing: Mask, mark: str) -> Column:
 def _is_identifier(typed: pl.Series, distinct: int, filled: int) -> bool:
     named_so = bool(_ID_NAME.search(typed.name.strip()))
     if typed.dtype == pl.String:
-        return distinct > (0.5 if named_so else 0.9) * filled and filled >= 0.5 * len(typed) and (named_so or filled >= 8)
+        return (
+            distinct > (0.5 if named_so else 0.9) * filled and filled >= 0.5 * len(typed) and (named_so or filled >= 8)
+        )
     numbers = typed.drop_nulls().to_numpy()
     if not typed.dtype.is_float() or not np.isfinite(numbers).all() or np.any(numbers % 1):
         return False

@@ -72,7 +72,9 @@ class Features:
             return pl.DataFrame([column.read(frame[column.name]) for column in self._used])
         matrix = _as_matrix(rows if frame is None else frame.cast(pl.Float64, strict=False).to_numpy())
         if self._width not in (None, matrix.shape[1]) or matrix.shape[1] == 0:
-            raise InputError(f"These rows have {matrix.shape[1]:,} columns, and the model needs {self._width or 'some'}.")
+            raise InputError(
+                f"These rows have {matrix.shape[1]:,} columns, and the model needs {self._width or 'some'}."
+            )
         return matrix
 
 

@@ -41,7 +41,9 @@ def match_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path
             taken.add(int(positions[row]))
     if unknown:
         remedy = "Correct the ids" if by_id else "If cells were edited, name a column to match on with --id"
-        raise InputError(f"{path} has rows that are not in the table: {listed(unknown)}. {remedy}; nothing was applied.")
+        raise InputError(
+            f"{path} has rows that are not in the table: {listed(unknown)}. {remedy}; nothing was applied."
+        )
     return positions
 
 
@@ -70,7 +72,9 @@ def _canonical(values: pl.Series) -> pl.Series:
     numbers = pl.Series(cells.numbers(cells.stripped(values)))
     # Beyond 2**53 a float no longer tells neighbouring ids apart.
     is_number = numbers.is_finite() & (numbers.abs() < 2**53)
-    return numbers.round_sig_figs(15).cast(pl.String).zip_with(is_number, cells.category_keys(values)).alias(values.name)
+    return (
+        numbers.round_sig_figs(15).cast(pl.String).zip_with(is_number, cells.category_keys(values)).alias(values.name)
+    )
 
 
 def _lookup(table: pl.DataFrame, wanted: pl.DataFrame, loose: bool) -> list[list[int]]:

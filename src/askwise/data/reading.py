@@ -116,7 +116,7 @@ def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
         return csv.reader(io.StringIO(text.rstrip("\x1a"), newline=""), delimiter=delimiter, strict=strict)
 
     def header(delimiter: str) -> tuple[tuple[int, int], int]:
-        return _find_header(list(islice(records(text[:2**20], delimiter, False), _HEADER_SEARCH_ROWS)), names)
+        return _find_header(list(islice(records(text[: 2**20], delimiter, False), _HEADER_SEARCH_ROWS)), names)
 
     done = 0
     batches = [pl.DataFrame()]

@@ -38,7 +38,9 @@ class Reduction:
 
     def _project(self, matrix: Any) -> Floats:
         telling = matrix[:, self._telling]
-        return np.hstack([matrix[:, self._used] @ self._axes, telling.toarray() if sparse.issparse(telling) else telling])
+        return np.hstack(
+            [matrix[:, self._used] @ self._axes, telling.toarray() if sparse.issparse(telling) else telling]
+        )
 
 
 def _telling_columns(matrix: Any, outputs: Floats) -> Positions:

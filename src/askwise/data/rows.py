@@ -19,8 +19,7 @@ def count_rows(rows: Rows) -> int:
         return int(rows.shape[0])
     if isinstance(rows, str) or not hasattr(rows, "__len__"):
         raise InputError(
-            f"Cannot read rows from a {type(rows).__name__}. "
-            "Pass an array, a sparse matrix, a data frame or a list."
+            f"Cannot read rows from a {type(rows).__name__}. Pass an array, a sparse matrix, a data frame or a list."
         )
     return len(rows)
 

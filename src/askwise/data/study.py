@@ -85,7 +85,10 @@ def load_study(request: Request) -> Study:
     columns = describe()
     for path, pool in zip(request.pool, pools, strict=True):
         _require_features(path, pool, table.select(candidates))
-    read = [read_target(values[name], name, request.task, request.non_numeric, typed_by_hand=True, keep=request.classes) for name in targets]
+    read = [
+        read_target(values[name], name, request.task, request.non_numeric, typed_by_hand=True, keep=request.classes)
+        for name in targets
+    ]
     groups = read_groups(values[find_column(request.group, table.columns)], values.height) if request.group else None
     examples = Examples(values[candidates], read, groups, None, {}, {})
 

@@ -135,7 +135,9 @@ def _numeric_target(series: pl.Series, numbers: Floats, odd: Mask, non_numeric: 
         numbers[odd & ~bounds] = np.nan
         failed = odd & ~bounds & (non_numeric != "unmeasured")
         taken = {"at their bound": bounds, "as failures": failed, "as unmeasured": odd & ~bounds & ~failed}
-        notes = [f"{rows.sum():,} cells of {series.name!r} were taken {how}." for how, rows in taken.items() if rows.any()]
+        notes = [
+            f"{rows.sum():,} cells of {series.name!r} were taken {how}." for how, rows in taken.items() if rows.any()
+        ]
     return Target(series.name, "regression", numbers, failed, np.empty(0), tuple(notes))
 
 
@@ -147,7 +149,11 @@ def _is_two_classes(target: Target) -> bool:
     repeated = len(labels) >= 2 * len(distinct)
     if len(distinct) == 2:
         return repeated or bool(np.abs(distinct).max() <= 2)
-    if (repeated and np.ptp(distinct) < 4 * len(distinct)) or (len(distinct) <= 10 and len(labels) >= 3 * len(distinct)) or np.ptp(distinct) < min(10, len(labels)):
+    if (
+        (repeated and np.ptp(distinct) < 4 * len(distinct))
+        or (len(distinct) <= 10 and len(labels) >= 3 * len(distinct))
+        or np.ptp(distinct) < min(10, len(labels))
+    ):
         raise InputError(
             f"The target {target.name!r} has only {len(distinct)} distinct whole numbers "
             f"({listed(distinct.astype(int))}), which could be grades or classes. "
@@ -156,7 +162,9 @@ def _is_two_classes(target: Target) -> bool:
     return False
 
 
-def _class_target(series: pl.Series, given: Values, missing: Mask, typed_by_hand: bool, keep: Collection[str]) -> Target:
+def _class_target(
+    series: pl.Series, given: Values, missing: Mask, typed_by_hand: bool, keep: Collection[str]
+) -> Target:
     notes = []
     keys = series
     if series.dtype == pl.String:
@@ -187,7 +195,9 @@ def _class_target(series: pl.Series, given: Values, missing: Mask, typed_by_hand
     values[~missing] = np.argsort(order)[codes]
     if typed_by_hand and len(np.unique(given[~missing])) > len(classes):
         notes.append(f"Classes of {series.name!r} that differ only in how they were typed were merged.")
-    return Target(series.name, "classification", values, np.zeros(len(series), dtype=bool), classes[order], tuple(notes))
+    return Target(
+        series.name, "classification", values, np.zeros(len(series), dtype=bool), classes[order], tuple(notes)
+    )
 
 
 def _spelling_keys(text: pl.Series, missing: Mask, kept: Mask) -> pl.Series:

@@ -29,9 +29,7 @@ class Covariance:
     def __init__(self, factor: Array, noise: Array = 1.0, residual: Array = 0.0) -> None:
         factor = as_floats(factor, "factor")
         if factor.ndim not in (2, 3) or 0 in factor.shape[1:]:
-            raise InputError(
-                f"The factor must be rows x rank or rows x outputs x rank, not {tuple(factor.shape)}."
-            )
+            raise InputError(f"The factor must be rows x rank or rows x outputs x rank, not {tuple(factor.shape)}.")
         if factor.shape[-1] > MAX_RANK:
             raise TooLargeError(
                 f"The factor has rank {factor.shape[-1]:,} and the limit is {MAX_RANK:,}. "

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from askwise.core.seeds import child_seed, generator
-from askwise.core.types import Floats, Positions
+from askwise.core.types import Floats, Positions, Task, Values
 from askwise.data.shards import deal
 from askwise.data.targets import Target
 from askwise.models.blend import Blend, can_learn, default_families
@@ -13,7 +13,7 @@ from askwise.models.lesson import Lesson
 from askwise.models.scale import Scale, choose_scale, mean_shift
 
 FOLDS = 8
-# How far past the labels a prediction may go, in their standard deviations. It matters on a log scale.
+# How far past the labels a prediction may go on a log scale, where a small overshoot is a large error.
 _LOG_OVERSHOOT = 0.5
 
 
@@ -58,7 +58,27 @@ class Guide:
         mean, variance = self.blend.screen(X) if quick else self.blend.assess(X)
         return self._bounded(mean + self._shift), variance
 
+    def plain_scale(self) -> Scale:
+        """Return the scale for a model that is fitted on the target as it is."""
+        return self.scale if self.lesson.classify else Scale.standard(self.target.values[self.rows])
+
     def _bounded(self, outputs: Floats) -> Floats:
-        if self.scale.origin is None:
+        if self.scale.origin is None or self.scale.by_ratio:
             return outputs
         return np.clip(outputs, self.lesson.Y.min() - _LOG_OVERSHOOT, self.lesson.Y.max() + _LOG_OVERSHOOT)
+
+
+class GuideEstimator:
+    """The default model as an estimator, so that it can be half-sampled like any other."""
+
+    def __init__(self, sources: Positions, task: Task, seed: int) -> None:
+        self._sources, self._task, self._seed = sources, task, seed
+
+    def fit(self, X: Floats, y: Values, groups: Positions, sample_weight: Floats | None = None) -> None:
+        classes, codes = np.unique(y, return_inverse=True)
+        values = y if self._task == "regression" else codes.astype(float)
+        target = Target("y", self._task, values, np.zeros(len(y), dtype=bool), classes)
+        self._guide = Guide(X, target, groups, sample_weight, self._sources, self._seed, full=True)
+
+    def predict(self, X: Floats) -> Floats:
+        return self._guide.scale.back(self._guide.assess(X)[0])

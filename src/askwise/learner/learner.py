@@ -20,7 +20,7 @@ from askwise.data.features import Features
 from askwise.data.pool import Chunk, Pool
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
-from askwise.learner.picking import METHODS, Picker
+from askwise.learner.picking import METHODS, PLAIN_METHODS, Picker
 from askwise.learner.predictors import FEW_SHARDS, Guided, Predictor, Refitted, on_scales
 from askwise.learner.shortlist import merge_duplicates
 from askwise.models.named import BLENDS
@@ -147,7 +147,13 @@ class Learner:
         return [Forecast.join(target) for target in zip(*parts, strict=True)]
 
     def pick(
-        self, rows: Rows, n: int, goal: str = "learn", *, method: str = "localised", pending: Rows | None = None
+        self,
+        rows: Rows,
+        n: int,
+        goal: str = "learn",
+        *,
+        method: str = "localised",
+        pending: Rows | None = None,
     ) -> Batch:
         """Choose ``n`` of ``rows``. ``pending`` are other rows, whose labels are on their way."""
         with self._working():
@@ -160,7 +166,7 @@ class Learner:
         check_request(n, goal, method)
         if len(candidates) == 0:
             raise InputError("There are no candidates to pick from.")
-        if self._model_is_given and method in ("halves", "I", "G", "cluster"):
+        if self._model_is_given and method in ("halves", *PLAIN_METHODS):
             raise InputError(f"The method {method!r} refits the model, so it needs model= and not predictions=.")
         notes = []
         if n > len(candidates):
@@ -171,7 +177,9 @@ class Learner:
         with self._working():
             seen = np.concatenate([self.labelled.hashes, pending.hashes])
             distinct = merge_duplicates(candidates, pool.hashes[candidates], seen, self._seed)
-            picker = Picker(pool, self._predictor, self.labelled.X, pending, self._seed)
+            has_probabilities = self._model_is_given and [t.task for t in self._targets] == ["classification"]
+            probabilities = pool.inputs if has_probabilities else None
+            picker = Picker(pool, self._predictor, self.labelled.X, pending, self._seed, probabilities)
             picks = picker.pick(distinct.fresh, distinct.counts, min(n, len(distinct.fresh)), method)
             copies = distinct.copies[: n - len(picks.rows)]
             if len(copies):

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askwise.core.errors import InputError
+from askwise.core.results import Selection
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
 from askwise.data.pool import Chunk, Pool
-from askwise.design.covariance import Covariance
 from askwise.design.selection import select
-from askwise.learner.guide import Guide
-from askwise.learner.predictors import Opinions, Predictor, margin_doubt
+from askwise.learner.predictors import Predictor, margin_doubt
 from askwise.learner.shortlist import sample_by_doubt
+from askwise.models.gaussian_process import GaussianProcess
 from askwise.models.kernels import Kernel, plain_kernel
 from askwise.sources.localised import KernelSource, with_variance
 from askwise.sources.subsets import DEFAULT_SHARDS
@@ -26,6 +26,7 @@ METHODS = {
     "margin": "the smallest margins between the two likeliest classes",
     "random": "random picks",
 }
+PLAIN_METHODS = ("I", "G", "cluster")
 
 SHORTLIST_ROWS = 5_000
 # Doubt about classes lies on few rows, so fewer are enough.
@@ -39,6 +40,10 @@ class Picks:
     rows: Positions
     gain: Floats
 
+    @staticmethod
+    def of(shortlist: Positions, selection: Selection) -> "Picks":
+        return Picks(shortlist[selection.rows], selection.gain / (selection.variance_before or 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Picker:
@@ -47,61 +52,84 @@ class Picker:
     labelled: Floats  # the labelled rows' features
     pending: Chunk
     seed: int
+    probabilities: Floats | None = None  # handed in for the whole pool, so they hold even without labels
 
     def pick(self, rows: Positions, counts: Floats, n: int, method: str) -> Picks:
         """Pick ``n`` of ``rows``, which are distinct and each stand for ``counts`` candidates."""
         if method == "random" or n == 0:
             return Picks(generator(self.seed, "random").permutation(rows)[:n], np.zeros(n))
         size = max(SHORTLIST_ROWS, 3 * n)
-        if self.predictor is None or not self._guides:
+        if not self._is_informed:
             kept, _ = sample_by_doubt(np.zeros(len(rows)), size, self.seed)
-            return self._localised(Chunk(self.pool, rows[kept]), np.zeros(len(kept)), counts[kept], n)
+            return self._localised(rows[kept], np.zeros(len(kept)), counts[kept], n)
         if method == "margin":
-            return self._by_margin(self.predictor, rows, n)
+            return Picks(rows[self._most_doubted(self._margin_doubt(rows), n)], np.zeros(n))
 
         if len(rows) > size:
-            views = [self.predictor.opinions(chunk, quick=True) for chunk in self.pool.chunks(rows)]
-            doubt, importance = _combined(self.predictor, _joined(views))
+            doubt, importance = self._doubt(rows, quick=True)
             kept, stands_for = sample_by_doubt(doubt * importance, size, self.seed)
             rows, counts = rows[kept], counts[kept] * stands_for
-        chunk = Chunk(self.pool, rows)
-        if method in ("I", "G", "cluster"):
-            return self._plain(self.predictor, chunk, counts, n, method)
-
-        opinions = self.predictor.opinions(chunk)
-        if method == "halves":
-            variances = self.predictor.half_sample_variance(chunk)
-            opinions = [replace(opinion, doubt=doubt) for opinion, doubt in zip(opinions, variances, strict=True)]
-        doubt, importance = _combined(self.predictor, opinions)
-        if self._classifies:
-            order = generator(self.seed, "order").permutation(len(rows))
-            kept = order[np.argsort(-doubt[order], kind="stable")][: max(_CLASS_SHORTLIST_ROWS, 3 * n)]
-            chunk, doubt, counts, importance = Chunk(self.pool, rows[kept]), doubt[kept], counts[kept], importance[kept]
-        return self._localised(chunk, doubt, counts * importance, n)
+        if self.predictor and method in PLAIN_METHODS:
+            return self._plain(self.predictor, rows, counts, n, method)
+        doubt, importance = self._doubt(rows, from_halves=method == "halves")
+        kept = (
+            self._most_doubted(doubt, max(_CLASS_SHORTLIST_ROWS, 3 * n)) if self._classifies else np.arange(len(rows))
+        )
+        return self._localised(rows[kept], doubt[kept], (counts * importance)[kept], n)
 
     def describe(self, method: str) -> str:
-        if method != "random" and not (self.predictor and self._guides):
+        if method != "random" and not self._is_informed:
             return "picks that cover the pool, since the labels say too little yet"
-        return METHODS[method].format(spread=self.predictor and self.predictor.spread_name)
+        spread = self.predictor.spread_name if self.predictor else "the margins between classes"
+        return METHODS[method].format(spread=spread)
 
     @property
-    def _guides(self) -> list[Guide]:
-        return [guide for guide in self.predictor.guides if guide.blend.process] if self.predictor else []
+    def _processes(self) -> list[GaussianProcess]:
+        guides = self.predictor.guides if self.predictor else []
+        return [guide.blend.process for guide in guides if guide.blend.process]
+
+    @property
+    def _is_informed(self) -> bool:
+        return bool(self._processes) or self.probabilities is not None
 
     @property
     def _classifies(self) -> bool:
-        return bool(self._guides) and all(guide.lesson.classify for guide in self._guides)
+        return self._is_informed and (self.predictor is None or self.predictor.classifies)
+
+    def _doubt(self, rows: Positions, quick: bool = False, from_halves: bool = False) -> tuple[Floats, Floats]:
+        """Return one doubt per row in which every target counts alike, and what an error there costs."""
+        if self.predictor is None or self.probabilities is not None:
+            return self._margin_doubt(rows), np.ones(len(rows))
+        doubts, slopes = [], []
+        for chunk in self.pool.chunks(rows):
+            outputs, doubt = self.predictor.opinions(chunk, quick)
+            doubts.append(self.predictor.half_sample_variance(chunk) if from_halves else doubt)
+            slopes.append([scale.slope(own[:, 0]) for scale, own in zip(self.predictor.scales, outputs, strict=True)])
+        doubt, slope = (_over_mean(np.concatenate(parts, axis=1)) for parts in (doubts, slopes))
+        return doubt.mean(axis=0), np.average(slope**2, axis=0, weights=doubt + 1e-9)
+
+    def _margin_doubt(self, rows: Positions) -> Floats:
+        if self.probabilities is not None:
+            return margin_doubt(self.probabilities[rows])
+        if self.predictor is None or not self._classifies:
+            raise InputError("Margins need classes. For a numeric target, use the default method.")
+        outputs = map(self.predictor.outputs, self.pool.chunks(rows))
+        return np.concatenate([np.sum([margin_doubt(own) for own in targets], axis=0) for targets in outputs])
+
+    def _most_doubted(self, doubt: Floats, count: int) -> Positions:
+        order = generator(self.seed, "order").permutation(len(doubt))
+        return order[np.argsort(-doubt[order], kind="stable")][:count]
 
     def _kernel(self, X: Floats) -> Kernel:
-        if not self._guides or self._classifies:
-            sample = generator(self.seed, "kernel").permutation(len(X))[:500]
-            return plain_kernel(X[sample], smooth=not self._guides, reach=1.0 if self._guides else 0.3, noise=0.01)
-        kernels = [guide.blend.process.kernel for guide in self._guides if guide.blend.process]
+        if self._classifies or not self._is_informed:
+            sample = X[generator(self.seed, "kernel").permutation(len(X))[:500]]
+            return plain_kernel(sample, not self._classifies, reach=1.0 if self._classifies else 0.3, noise=0.01)
+        kernels = [process.kernel for process in self._processes]
         parts = [replace(part, variance=part.variance / k.variance) for k in kernels for part in k.components]
         return Kernel(tuple(parts), sum(kernel.noise / kernel.variance for kernel in kernels))
 
-    def _localised(self, chunk: Chunk, doubt: Floats, weights: Floats, n: int) -> Picks:
-        rng, X = generator(self.seed, "landmarks"), chunk.X
+    def _localised(self, rows: Positions, doubt: Floats, weights: Floats, n: int) -> Picks:
+        rng, X = generator(self.seed, "landmarks"), Chunk(self.pool, rows).X
         appeal = (doubt**0.25 if self._classifies else 0) + np.full(len(X), 1e-3)
         landmarks = rng.choice(len(X), min(_LANDMARKS, len(X)), replace=False, p=appeal / appeal.sum())
         # Rows already asked for count as labelled, since the update needs no label.
@@ -114,43 +142,21 @@ class Picker:
             doubt = doubt * np.minimum(unexplained / before, 1)
 
         if not doubt.any():
-            return _selected(chunk, covariance, weights, n, "I", self.seed)
+            return Picks.of(rows, select(covariance, n, weights=weights, seed=self.seed))
         # The kernel's share makes blind spots count, where the model is wrong without any doubt.
         share = 4 / (4 + len(self.labelled)) if self._classifies else _KERNEL_SHARE
+        share = share if self.probabilities is None else min(share, 0.02)
         variance = (1 - share) * doubt / doubt.mean() + share * unexplained / unexplained.mean()
         noise = 0.3 if self._classifies else 0.15 + 0.35 * variance
-        return _selected(chunk, with_variance(covariance, variance, noise), weights, n, "I", self.seed)
+        return Picks.of(rows, select(with_variance(covariance, variance, noise), n, weights=weights, seed=self.seed))
 
-    def _plain(self, predictor: Predictor, chunk: Chunk, weights: Floats, n: int, criterion: str) -> Picks:
+    def _plain(self, predictor: Predictor, rows: Positions, weights: Floats, n: int, criterion: str) -> Picks:
         halves = predictor.half_sample(DEFAULT_SHARDS)
-        asked = halves.covariance(predictor.inputs(self.pending)) if len(self.pending.positions) else None
-        return _selected(chunk, halves.covariance(predictor.inputs(chunk)), weights, n, criterion, self.seed, asked)
-
-    def _by_margin(self, predictor: Predictor, rows: Positions, n: int) -> Picks:
-        if not self._classifies:
-            raise InputError("Margins need classes. For a numeric target, use the default method.")
-        rows = generator(self.seed, "ties").permutation(rows)
-        doubts = [sum(map(margin_doubt, predictor.outputs(chunk))) for chunk in self.pool.chunks(rows)]
-        return Picks(rows[np.argsort(-np.concatenate(doubts), kind="stable")[:n]], np.zeros(n))
+        asked = halves.covariance(predictor.inputs(self.pending)) if len(self.pending.positions) else ()
+        covariance = halves.covariance(predictor.inputs(Chunk(self.pool, rows)))
+        return Picks.of(rows, select(covariance, n, criterion, weights=weights, asked=asked, seed=self.seed))
 
 
-def _selected(
-    chunk: Chunk, covariance: Covariance, weights: Floats, n: int, criterion: str, seed: int, asked: Covariance | None = None
-) -> Picks:
-    selection = select(covariance, n, criterion, weights=weights, asked=asked or (), seed=seed)
-    return Picks(chunk.positions[selection.rows], selection.gain / (selection.variance_before or 1))
-
-
-def _joined(views: list[Opinions]) -> Opinions:
-    return [
-        replace(parts[0], outputs=np.concatenate([p.outputs for p in parts]), doubt=np.concatenate([p.doubt for p in parts]))
-        for parts in zip(*views, strict=True)
-    ]
-
-
-def _combined(predictor: Predictor, opinions: Opinions) -> tuple[Floats, Floats]:
-    """Return one doubt per row in which every target counts alike, and what an error there costs."""
-    doubts = np.array([opinion.doubt / (opinion.doubt.mean() or 1) for opinion in opinions])
-    slopes = np.array([scale.slope(o.outputs[:, 0]) for scale, o in zip(predictor.scales, opinions, strict=True)])
-    costs = (slopes / slopes.mean(axis=1, keepdims=True)) ** 2
-    return doubts.mean(axis=0), np.average(costs, axis=0, weights=doubts + 1e-9)
+def _over_mean(values: Floats) -> Floats:
+    means = values.mean(axis=1, keepdims=True)
+    return np.asarray(values / np.where(means > 0, means, 1))

@@ -1,6 +1,6 @@
 """The model whose predictions count: askwise's own, one that it refits, or predictions handed in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from askwise.core.types import Floats, Positions, Rows
 from askwise.data.examples import Examples
 from askwise.data.pool import Chunk
-from askwise.data.targets import Target, output_slices
-from askwise.learner.guide import Guide
+from askwise.data.targets import output_slices
+from askwise.learner.guide import Guide, GuideEstimator
 from askwise.models.adapter import fit_model
 from askwise.models.named import OnFeatures, named_estimator
 from askwise.models.scale import Scale
@@ -22,16 +22,8 @@ _GUIDE_SHARE = 0.3
 # A guide whose held-out error is this many times the model's has nothing to teach it.
 _WEAK_GUIDE = 1.25
 
-
-@dataclass(frozen=True, eq=False)
-class Opinion:
-    """A model's view of some rows for one target, on its scale."""
-
-    outputs: Floats  # rows x outputs
-    doubt: Floats  # one number per row that grows with the expected squared error
-
-
-Opinions: TypeAlias = list[Opinion]
+# For each target: its outputs (rows x outputs, on its scale), and a doubt per row that grows with the squared error.
+Opinions: TypeAlias = tuple[list[Floats], list[Floats]]
 
 
 def margin_doubt(probabilities: Floats) -> Floats:
@@ -43,164 +35,130 @@ def margin_doubt(probabilities: Floats) -> Floats:
 
 
 class Predictor:
-    """The default model: each target's guide. The other predictors put a model of their own beside them."""
+    """The default model, which is each target's guide. ``examples`` are the labelled rows as the model takes them."""
 
     def __init__(self, guides: list[Guide], examples: Examples, seed: int) -> None:
-        """``examples`` are the labelled rows as the model takes them."""
         self.guides, self.examples, self._seed = guides, examples, seed
+        self.classifies = all(guide.lesson.classify for guide in guides)
         self.scales = [guide.scale for guide in guides]
         self.held_out = [guide.held_out for guide in guides]  # in the order of each guide's rows
-        self._slices = output_slices(examples.targets)
+        self.spread_name = "the margins between classes" if self.classifies else "the members' disagreement"
+        self._model: Any = GuideEstimator(guides[0].lesson.sources, guides[0].target.task, seed)
         self._half_samples: dict[int, HalfSample] = {}
 
-    @property
-    def spread_name(self) -> str:
-        classifies = all(guide.lesson.classify for guide in self.guides)
-        return "the margins between classes" if classifies else "the disagreement among the model's members"
+    def inputs(self, chunk: Chunk) -> Rows:
+        return chunk.X
 
     def outputs(self, chunk: Chunk) -> list[Floats]:
         return [guide.assess(chunk.X)[0] for guide in self.guides]
 
     def decisions(self, chunk: Chunk, target: int, outputs: Floats) -> Positions:
-        return outputs.argmax(axis=1)
+        return np.asarray(outputs.argmax(axis=1))
 
-    def opinions(self, chunk: Chunk, quick: bool = False) -> Opinions:
+    def opinions(self, chunk: Chunk, quick: bool) -> Opinions:
         """With ``quick``, a rough doubt will do."""
-        views = [guide.assess(chunk.X, quick) for guide in self.guides]
-        return [
-            Opinion(mean, margin_doubt(mean) if guide.lesson.classify else variance[:, 0])
-            for guide, (mean, variance) in zip(self.guides, views, strict=True)
-        ]
+        means, variances = map(list, zip(*(guide.assess(chunk.X, quick) for guide in self.guides), strict=True))
+        return means, self._doubts(means, variances)
 
     def half_sample(self, shards: int) -> HalfSample:
         if shards not in self._half_samples:
-            self._half_samples[shards] = HalfSample(self._refittable(), self.examples, self._seed, shards)
+            self._half_samples[shards] = HalfSample(self._model, self.examples, self._seed, shards)
         return self._half_samples[shards]
 
     def half_sample_variance(self, chunk: Chunk) -> list[Floats]:
         variance = self.half_sample(FEW_SHARDS).assess(self.inputs(chunk))[1]
-        return [variance[:, outputs].sum(axis=1) for outputs in self._slices]
+        return [part.sum(axis=1) for part in self._split(variance)]
 
-    def inputs(self, chunk: Chunk) -> Rows:
-        return chunk.X
+    def _split(self, outputs: Floats) -> list[Floats]:
+        return [outputs[:, columns] for columns in output_slices(self.examples.targets)]
 
-    def _refittable(self) -> Any:
-        return _GuideEstimator(self.guides[0].lesson.sources, self.examples.targets[0].task, self._seed)
-
-
-class _GuideEstimator:
-    """The default model as an estimator, so that it can be half-sampled like any other."""
-
-    def __init__(self, sources: Positions, task: Any, seed: int) -> None:
-        self._sources, self._task, self._seed = sources, task, seed
-
-    def fit(self, X: Floats, y: Any, sample_weight: Floats | None = None, groups: Any = None) -> None:
-        classes, codes = np.unique(y, return_inverse=True)
-        values = y if self._task == "regression" else codes.astype(float)
-        target = Target("y", self._task, values, np.zeros(len(y), dtype=bool), classes)
-        self._guide = Guide(X, target, groups, sample_weight, self._sources, self._seed, full=True)
-
-    def predict(self, X: Floats) -> Floats:
-        return self._guide.scale.back(self._guide.assess(X)[0])
+    def _doubts(self, probabilities: list[Floats], variances: list[Floats]) -> list[Floats]:
+        """Take the margin for classes, and the variance for numbers."""
+        views = zip(self.guides, probabilities, variances, strict=True)
+        return [margin_doubt(own) if guide.lesson.classify else variance[:, 0] for guide, own, variance in views]
 
 
 class Guided(Predictor):
-    """A model that is most in doubt where it and the guide disagree. That finds bias, which refits cannot."""
+    """Predictions handed in. They are most in doubt where the guide disagrees, which shows bias as refits cannot."""
 
     def __init__(self, guides: list[Guide], examples: Examples, seed: int, on_scales: bool = False) -> None:
         super().__init__(guides, examples, seed)
         self._on_scales = on_scales
         if not on_scales:
-            self.scales = [guide.scale if guide.lesson.classify else _plain_scale(guide) for guide in guides]
-
-    @property
-    def spread_name(self) -> str:
-        classifies = all(guide.lesson.classify for guide in self.guides)
-        return super().spread_name if classifies else "the model's disagreement with a Gaussian process"
+            self.scales = [guide.plain_scale() for guide in guides]
+        if not self.classifies:
+            self.spread_name = "the model's disagreement with a Gaussian process"
 
     def outputs(self, chunk: Chunk) -> list[Floats]:
-        return self._on_scale(self._raw_outputs(chunk))
+        return self._scaled(np.asarray(chunk.inputs))
 
-    def opinions(self, chunk: Chunk, quick: bool = False) -> Opinions:
-        opinions = []
-        for guide, scale, outputs in zip(self.guides, self.scales, self.outputs(chunk), strict=True):
-            if guide.lesson.classify:
-                guided = outputs if quick else outputs + _GUIDE_SHARE * (guide.assess(chunk.X)[0] - outputs)
-                opinions.append(Opinion(outputs, margin_doubt(guided)))
-            else:
-                opinions.append(Opinion(outputs, (outputs - _moved(guide.assess(chunk.X)[0], guide, scale))[:, 0] ** 2))
-        return opinions
+    def opinions(self, chunk: Chunk, quick: bool) -> Opinions:
+        outputs = self.outputs(chunk)
+        if quick and self.classifies:
+            return outputs, list(map(margin_doubt, outputs))
+        theirs = self._from_guides([guide.assess(chunk.X)[0] for guide in self.guides])
+        gaps = [other - own for own, other in zip(outputs, theirs, strict=True)]
+        mixed = [own + _GUIDE_SHARE * gap for own, gap in zip(outputs, gaps, strict=True)]
+        return outputs, self._doubts(mixed, [gap**2 for gap in gaps])
 
-    def _raw_outputs(self, chunk: Chunk) -> Floats:
-        return np.asarray(chunk.inputs)
+    def _scaled(self, outputs: Floats) -> list[Floats]:
+        parts = self._split(outputs)
+        return parts if self._on_scales else list(map(Scale.forward, self.scales, parts))
 
-    def _on_scale(self, outputs: Floats) -> list[Floats]:
-        parts = [outputs[:, columns] for columns in self._slices]
-        return parts if self._on_scales else [s.forward(part) for s, part in zip(self.scales, parts, strict=True)]
+    def _from_guides(self, outputs: list[Floats]) -> list[Floats]:
+        """Carry outputs over from the guides' scales to this model's."""
+        views = zip(self.guides, self.scales, outputs, strict=True)
+        return [own if scale is guide.scale else scale.forward(guide.scale.back(own)) for guide, scale, own in views]
 
 
 class Refitted(Guided):
     """The user's model, or a named one, fitted on all labelled rows and on a few halves."""
 
-    def __init__(self, model: Any, guides: list[Guide], examples: Examples, labelled: Chunk, seed: int, shards: int) -> None:
+    def __init__(
+        self, model: Any, guides: list[Guide], examples: Examples, labelled: Chunk, seed: int, shards: int
+    ) -> None:
         if is_named := isinstance(model, str):
-            model, examples = OnFeatures(named_estimator(model, examples.targets[0].task), True), on_scales(examples, guides)
-        self._model, self._form = model, "inputs"
+            model = OnFeatures(named_estimator(model, examples.targets[0].task), encoded=True)
+            examples = on_scales(examples, guides)
+        self._form = "inputs"
         if isinstance(model, OnFeatures):
-            self._model, self._form = model.model, "X" if model.encoded else "plain"
+            model, self._form = model.model, "X" if model.encoded else "plain"
             examples = replace(examples, X=self.inputs(labelled))
         super().__init__(guides, examples, seed, on_scales=is_named)
-        self._fitted = fit_model(self._model, examples, seed, "the fit on all labelled rows", one_thread=False)
-        self._trusts_guides, self._shards = True, shards
+        self._model, self._shards, self._trusts_guides = model, shards, True
+        self._fitted = fit_model(model, examples, seed, "the fit on all labelled rows", one_thread=False)
         if len(examples) > 1:
-            held_out = self._on_scale(self.half_sample(shards).held_out.reshape(len(examples), -1))
-            theirs = [_moved(guide.held_out, guide, scale) for guide, scale in zip(guides, self.scales, strict=True)]
-            self.held_out = [
-                np.where(np.isnan(own[guide.rows]), other, own[guide.rows])
-                for guide, own, other in zip(guides, held_out, theirs, strict=True)
-            ]
-            truths = [_moved(guide.lesson.Y, guide, scale) for guide, scale in zip(guides, self.scales, strict=True)]
-            self._trusts_guides = all(
-                np.linalg.norm(other - truth) <= _WEAK_GUIDE * np.linalg.norm(own - truth)
-                for own, other, truth in zip(self.held_out, theirs, truths, strict=True)
-            )
-
-    @property
-    def spread_name(self) -> str:
-        return super().spread_name if self._trusts_guides else "half-sample refits"
-
-    def decisions(self, chunk: Chunk, target: int, outputs: Floats) -> Positions:
-        return self._fitted.decisions(self.inputs(chunk), target)
-
-    def opinions(self, chunk: Chunk, quick: bool = False) -> Opinions:
-        if self._trusts_guides:
-            return super().opinions(chunk, quick)
-        mean, variance = self.half_sample(self._shards).assess(self.inputs(chunk))
-        return [
-            Opinion(own, margin_doubt((own + mean[:, part]) / 2) if guide.lesson.classify else variance[:, part][:, 0])
-            for guide, own, part in zip(self.guides, self.outputs(chunk), self._slices, strict=True)
-        ]
+            self._hold_out()
 
     def inputs(self, chunk: Chunk) -> Rows:
         return getattr(chunk, self._form)
 
-    def _raw_outputs(self, chunk: Chunk) -> Floats:
-        return self._fitted.outputs(self.inputs(chunk))
+    def outputs(self, chunk: Chunk) -> list[Floats]:
+        return self._scaled(self._fitted.outputs(self.inputs(chunk)))
 
-    def _refittable(self) -> Any:
-        return self._model
+    def decisions(self, chunk: Chunk, target: int, outputs: Floats) -> Positions:
+        return self._fitted.decisions(self.inputs(chunk), target)
+
+    def opinions(self, chunk: Chunk, quick: bool) -> Opinions:
+        if self._trusts_guides:
+            return super().opinions(chunk, quick)
+        outputs = self.outputs(chunk)
+        means, variances = map(self._split, self.half_sample(self._shards).assess(self.inputs(chunk)))
+        return outputs, self._doubts([(own + mean) / 2 for own, mean in zip(outputs, means, strict=True)], variances)
+
+    def _hold_out(self) -> None:
+        """Take the held-out predictions from the halves, and see whether the guides' are much worse."""
+        halves = self._scaled(self.half_sample(self._shards).held_out.reshape(len(self.examples), -1))
+        theirs = self._from_guides(self.held_out)
+        truths = self._from_guides([guide.lesson.Y for guide in self.guides])
+        for place, (guide, other, truth) in enumerate(zip(self.guides, theirs, truths, strict=True)):
+            own = halves[place][guide.rows]
+            self.held_out[place] = own = np.where(np.isnan(own), other, own)
+            if np.linalg.norm(other - truth) > _WEAK_GUIDE * np.linalg.norm(own - truth):
+                self._trusts_guides, self.spread_name = False, "half-sample refits"
 
 
 def on_scales(examples: Examples, guides: list[Guide]) -> Examples:
     """Put the targets on their guides' scales, as askwise's own models take them."""
     targets = [replace(guide.target, values=guide.scale.forward(guide.target.values)) for guide in guides]
     return replace(examples, targets=targets)
-
-
-def _plain_scale(guide: Guide) -> Scale:
-    return Scale.standard(guide.target.values[guide.rows])
-
-
-def _moved(outputs: Floats, guide: Guide, scale: Scale) -> Floats:
-    """Carry a guide's outputs over to another scale."""
-    return outputs if scale is guide.scale else scale.forward(guide.scale.back(outputs))

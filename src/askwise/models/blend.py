@@ -75,7 +75,10 @@ class Blend:
         self._members: list[Member] = [Average(lesson)]
         names = ["average"]
         if can_learn(lesson):
-            names, self._members = families, map_threads(lambda name: FAMILIES[name](lesson), families, "Fitting")
+            names, self._members = (
+                families,
+                map_threads(lambda name: FAMILIES[name](lesson), families, "Fitting"),
+            )
             assert isinstance(self._members[0], GaussianProcess)
             self.process = self._members[0]
         held_out = np.stack([member.held_out for member in self._members])

@@ -71,7 +71,12 @@ def _cuts(column: Floats) -> Floats:
 
 
 def _grow(
-    columns: Floats, choices: Floats, errors: Floats, curvature: Floats, favour: Floats, rng: np.random.Generator
+    columns: Floats,
+    choices: Floats,
+    errors: Floats,
+    curvature: Floats,
+    favour: Floats,
+    rng: np.random.Generator,
 ) -> tuple[Positions, Floats, Positions]:
     """Grow one tree per fold. Leaves are numbered across the folds."""
     folds, rows = errors.shape
@@ -83,7 +88,10 @@ def _grow(
     slots = np.arange(folds * _TRIED_SPLITS).reshape(folds, _TRIED_SPLITS, 1)
 
     leaves = np.zeros((folds, rows), dtype=np.intp)
-    features, thresholds = np.empty((folds, _DEPTH), dtype=np.intp), np.empty((folds, _DEPTH), dtype=np.float32)
+    features, thresholds = (
+        np.empty((folds, _DEPTH), dtype=np.intp),
+        np.empty((folds, _DEPTH), dtype=np.float32),
+    )
     for level in range(_DEPTH):
         right = columns[tried[level]] > cuts[level, ..., None]
         bins, size = (2 * leaves[:, None] + (slots << level + 1) + right).ravel(), slots.size << level + 1

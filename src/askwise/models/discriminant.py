@@ -22,7 +22,9 @@ class _Fit:
         self._offsets = np.log(counts + 1e-3) - np.log(np.linalg.diagonal(roots)).sum(axis=1)
 
     def __call__(self, X: Floats) -> Floats:
-        whitened = ((X - mean.astype(np.float32)) @ matrix for mean, matrix in zip(self._means, self._whitening, strict=True))
+        whitened = (
+            (X - mean.astype(np.float32)) @ matrix for mean, matrix in zip(self._means, self._whitening, strict=True)
+        )
         squares = np.stack([np.vecdot(rows, rows) for rows in whitened], axis=1)
         return softmax(self._offsets - (_DEGREES_OF_FREEDOM + X.shape[1]) / 2 * np.log1p(squares / _DEGREES_OF_FREEDOM))
 

@@ -73,7 +73,7 @@ class Part:
             return probabilities @ self._one_hot(np.asarray(self.model.classes_))
         if probabilities.shape[1] != len(self.present):
             # A model with a fixed number of outputs has a column for classes that these rows lack.
-            numbered = self.names.dtype.kind in "iuf" and 0 <= self.names.min() and self.names.max() < scores.shape[1]
+            numbered = self.names.dtype.kind in "iuf" and self.names.min() >= 0 and self.names.max() < scores.shape[1]
             if not numbered and scores.shape[1] != self.targets[0].width:
                 raise ValueError(f"it gave {scores.shape[1]} scores per row for {len(self.present)} classes")
             probabilities = probabilities[:, self.names.astype(int) if numbered else self.present] + 1e-12

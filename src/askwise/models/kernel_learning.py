@@ -86,7 +86,9 @@ def most_likely_kernel(lesson: Lesson, smoothness: tuple[bool, ...], steps: int)
     evidence = _Evidence(lesson.head(LEARNING_ROWS), smoothness)
     bounds = [(-12, 4)] * len(evidence.start)
     options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-4}
-    return evidence.kernel(minimize(evidence, evidence.start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+    return evidence.kernel(
+        minimize(evidence, evidence.start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    )
 
 
 def gradient_kernel(lesson: Lesson) -> Kernel:

@@ -97,7 +97,7 @@ class Stack:
         errors, (low, high) = scores - Y, self._limits
         if np.isfinite(low) or np.isfinite(high):
             # A label at an assay's limit says only that the value is at least that far out.
-            errors[((Y <= low) & (errors < 0)) | ((Y >= high) & (errors > 0))] = 0
+            errors[((low >= Y) & (errors < 0)) | ((high <= Y) & (errors > 0))] = 0
         return errors
 
 

@@ -39,7 +39,9 @@ class Scale:
 
     def back(self, scaled: Floats) -> Floats:
         values = np.asarray(scaled, dtype=np.float64) * self.spread + self.centre
-        return values if self.origin is None else self.sign * (self.origin + np.exp(np.minimum(self.sign * values, 700)))
+        return (
+            values if self.origin is None else self.sign * (self.origin + np.exp(np.minimum(self.sign * values, 700)))
+        )
 
     def shown(self, scaled: Floats) -> Floats:
         """Go back to the user's units, in which a skewed target that was always positive stays so."""
@@ -92,7 +94,11 @@ def choose_scale(lesson: Lesson) -> Scale:
     upper_spread = np.ptp(np.log(np.quantile(above + shift, [0.5, 0.87])))
     if not piled_up and min(likeliest.spread, upper_spread) > _MAGNITUDES_SPREAD:
         return replace(likeliest, by_ratio=True)
-    finalists = [plain, Scale.standard(y, float(lowest - max(4 * shift, 0.1 * plain.spread)), sign), likeliest]
+    finalists = [
+        plain,
+        Scale.standard(y, float(lowest - max(4 * shift, 0.1 * plain.spread)), sign),
+        likeliest,
+    ]
     # The error in the user's units is what counts, but a few large values make it noisy.
     scores = np.log([_held_out_error(trial, scale) + 1e-300 for scale in finalists]) / 2
     return finalists[np.argmin(scores + (0 if piled_up else 0.25 * _surprise(trial, finalists)))]

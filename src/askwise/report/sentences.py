@@ -98,11 +98,16 @@ def simulation_lines(simulation: Simulation) -> list[str]:
         lines.append(f"  {method}: {measure} {amount(np.exp(np.log(errors[:, -1] + 1e-300).mean()), measure)}{f1}")
     lines.append(f"  no model: {measure} {amount(simulation.baseline, measure)}")
     if not simulation.learned:
-        return [*lines, f"No gain: with these columns, no method predicts {simulation.target} better than a constant."]
+        return [
+            *lines,
+            f"No gain: with these columns, no method predicts {simulation.target} better than a constant.",
+        ]
     for method, saving in simulation.savings.items():
         interval = f"90% interval {saving.low:.1f} to {saving.high:.1f}" if seeds > 1 else "one replay, so no interval"
         verdict = f"random picks need {saving.ratio:.1f} times the labels for the same error ({interval})"
-        lines.append(f"Saving of {method}: {verdict}." if saving.is_gain else f"No gain is proven for {method}: {verdict}.")
+        lines.append(
+            f"Saving of {method}: {verdict}." if saving.is_gain else f"No gain is proven for {method}: {verdict}."
+        )
     return lines
 
 

@@ -40,11 +40,18 @@ def _error_left(values: pl.Series, y: Floats, task: str) -> float:
     ranks, half = values.rank("dense").fill_null(0).to_numpy().astype(np.float32)[:, None], 2 * len(y) // 3
     if task == "regression":
         y = np.argsort(np.argsort(y)) if len(np.unique(y)) > len(y) / 2 else y
-        guesses = DecisionTreeRegressor(min_samples_leaf=2, random_state=0).fit(ranks[:half], y[:half]).predict(ranks[half:])
+        guesses = (
+            DecisionTreeRegressor(min_samples_leaf=2, random_state=0).fit(ranks[:half], y[:half]).predict(ranks[half:])
+        )
         error, baseline = np.mean((guesses - y[half:]) ** 2), y.var()
     else:
-        guesses = DecisionTreeClassifier(min_samples_leaf=2, random_state=0).fit(ranks[:half], y[:half]).predict(ranks[half:])
-        error, baseline = np.mean(guesses != y[half:]), np.mean(y[half:] != np.bincount(y.astype(int)).argmax())
+        guesses = (
+            DecisionTreeClassifier(min_samples_leaf=2, random_state=0).fit(ranks[:half], y[:half]).predict(ranks[half:])
+        )
+        error, baseline = (
+            np.mean(guesses != y[half:]),
+            np.mean(y[half:] != np.bincount(y.astype(int)).argmax()),
+        )
     return float(error / baseline) if baseline else 1.0
 
 

@@ -43,12 +43,16 @@ class Askwise:
             # Not even the names of classes that have yet to be found are shown.
             values[: len(known.labels)] = np.searchsorted(self._seen, known.labels)
             target = replace(target, classes=target.classes[self._seen])
-        self.learner = Learner(replace(visible, targets=[replace(target, values=values)]), model, known.seed, columns=columns)
+        self.learner = Learner(
+            replace(visible, targets=[replace(target, values=values)]), model, known.seed, columns=columns
+        )
         self._method, self._labelled = method, len(known.labelled)
 
     def predict(self, rows: Rows) -> Values:
         predictions = self.learner.predict(rows)
-        return predictions if self._seen is None else self._seen[(predictions[:, None] == self.learner.classes).argmax(1)]
+        return (
+            predictions if self._seen is None else self._seen[(predictions[:, None] == self.learner.classes).argmax(1)]
+        )
 
     def choose(self, n: int) -> Positions:
         pool = self.learner.pool
@@ -131,7 +135,9 @@ def simulate_examples(
         job(replace(schedule, start=schedule.start + schedule.n * schedule.rounds // 2, rounds=0), jobs[0])
     seconds = 1.4 * (time.perf_counter() - began) * (schedule.rounds + 1)
     scores = np.array(map_processes(partial(job, schedule), jobs, "Replaying", seconds, partial(travels, job)))
-    errors, f1 = (dict(zip(methods, part.reshape(len(methods), seeds, -1), strict=True)) for part in scores.transpose(2, 0, 1))
+    errors, f1 = (
+        dict(zip(methods, part.reshape(len(methods), seeds, -1), strict=True)) for part in scores.transpose(2, 0, 1)
+    )
 
     classify = target.task == "classification"
     labels = schedule.start + schedule.n * np.arange(schedule.rounds + 1)
@@ -143,7 +149,11 @@ def simulate_examples(
         labels,
         errors,
         f1 if classify else {},
-        {method: saving_with_interval(labels, errors[method], errors["random"]) for method in methods if method != "random"},
+        {
+            method: saving_with_interval(labels, errors[method], errors["random"])
+            for method in methods
+            if method != "random"
+        },
         float(typical_curve(baselines)),
         any(ratio.mean() + 2 * ratio.std() / np.sqrt(seeds) < -0.02 for ratio in ratios),
         tuple(notes),
@@ -181,7 +191,10 @@ def _replayed(
     rounds = replay(contender, table.X, y, split, start=schedule.start, n=schedule.n, rounds=schedule.rounds, seed=seed)
     truth = y[split.test]
     return np.array(
-        [(error_of(r.predictions, truth, classify), macro_f1(r.predictions, truth) if classify else np.nan) for r in rounds]
+        [
+            (error_of(r.predictions, truth, classify), macro_f1(r.predictions, truth) if classify else np.nan)
+            for r in rounds
+        ]
     )
 
 

@@ -1,0 +1,49 @@
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import settings
+
+from askwise.cli.app import main
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        assert self.status == 0, self.err
+        return pl.read_csv(io.StringIO(self.out), infer_schema=False)
+
+    @property
+    def rows(self):
+        return self.table["askwise_row"].cast(int).to_list()
+
+    def refused(self, *words):
+        return self.status == 2 and self.out == "" and all(word in self.err.partition("Error: ")[2] for word in words)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *words):
+        with pytest.raises(SystemExit) as stop:
+            main([*command.split(), *words])
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
