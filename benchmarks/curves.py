@@ -69,9 +69,7 @@ def _run(path, name, pipeline, batch, seed):
     (X, contender), truth = _contender(data, pipeline, seed), data.y[split.test]
     records = []
     with using_workers(1):
-        for step in replay(
-            contender, X, data.y, split, start=START, n=batch, rounds=rounds_for(batch), seed=seed
-        ):
+        for step in replay(contender, X, data.y, split, start=START, n=batch, rounds=rounds_for(batch), seed=seed):
             record = {"error": error_of(step.predictions, truth, classify)}
             if classify:
                 record["macro_f1"] = macro_f1(step.predictions, truth)
@@ -89,9 +87,7 @@ def _claims(learner, test_rows, truth, batch):
     claims = {"expected": outlook.expected_error(batch), "stop": outlook.stop, "exponent": outlook.exponent}
     claims |= {"estimate": outlook.error.value, "plain": learner.judges[0].error().value}
     if forecast.interval.size:
-        claims["coverage"] = float(
-            np.mean((forecast.interval[:, 0] <= truth) & (truth <= forecast.interval[:, 1]))
-        )
+        claims["coverage"] = float(np.mean((forecast.interval[:, 0] <= truth) & (truth <= forecast.interval[:, 1])))
     return claims
 
 
@@ -104,6 +100,4 @@ def ensure(wanted, batch, seeds):
 
 def read(name, pipeline, batch, seeds, key="error"):
     """Return seeds x rounds."""
-    return np.array(
-        [json.loads(_path(name, pipeline, batch, seed).read_text())[key] for seed in range(seeds)]
-    )
+    return np.array([json.loads(_path(name, pipeline, batch, seed).read_text())[key] for seed in range(seeds)])

@@ -39,17 +39,13 @@ def log_errors(name, pipeline, seeds=SEEDS):
 
 def strongest(names, peers, batch=64, seeds=SEEDS):
     """Return the peer against which askwise saves least."""
-    return min(
-        peers, key=lambda peer: geometric_mean([saving(name, DEFAULT, peer, batch, seeds) for name in names])
-    )
+    return min(peers, key=lambda peer: geometric_mean([saving(name, DEFAULT, peer, batch, seeds) for name in names]))
 
 
 def default():
     for task, peers in PEERS.items():
         names = table_names(task)
-        ensure(
-            [(name, pipeline) for name in names for pipeline in (DEFAULT, DEFAULT_RANDOM, *peers)], 64, SEEDS
-        )
+        ensure([(name, pipeline) for name in names for pipeline in (DEFAULT, DEFAULT_RANDOM, *peers)], 64, SEEDS)
         overall, rows, ratios = strongest(names, peers), [], []
         for name in names:
             best = strongest([name], peers)
@@ -61,17 +57,11 @@ def default():
             ]
             ratios.append([saving(name, *pair) for pair in pairs])
             change = log_errors(name, DEFAULT) - log_errors(name, DEFAULT_RANDOM)
-            finals = [
-                f"{typical_curve(read(name, pipeline, 64, SEEDS))[-1]:.4g}" for pipeline in (DEFAULT, overall)
-            ]
+            finals = [f"{typical_curve(read(name, pipeline, 64, SEEDS))[-1]:.4g}" for pipeline in (DEFAULT, overall)]
             first, second, *rest = (f"{ratio:.2f}" for ratio in ratios[-1])
             noise = change.std(ddof=1) / SEEDS**0.5
-            rows.append(
-                [name, *finals, first, f"{second} ({best})", *rest, f"{change.mean():+.3f} ± {noise:.3f}"]
-            )
-        rows.append(
-            ["**overall**", "", "", *(f"**{geometric_mean(part):.2f}**" for part in np.transpose(ratios)), ""]
-        )
+            rows.append([name, *finals, first, f"{second} ({best})", *rest, f"{change.mean():+.3f} ± {noise:.3f}"])
+        rows.append(["**overall**", "", "", *(f"**{geometric_mean(part):.2f}**" for part in np.transpose(ratios)), ""])
         header = [
             "Table",
             "Final error",
@@ -99,9 +89,7 @@ def claims():
         if load(name).task == "regression":
             shares = read(name, DEFAULT, 64, SEEDS, "coverage")
             coverage = [f"{shares[:, 1:].mean():.1%}", f"{shares[:, -1].mean():.1%}"]
-        ratios = [
-            f"{geometric_mean((guess[:, 1:] + 1e-4) / error[:, 1:]):.2f}" for guess in (estimate, plain)
-        ]
+        ratios = [f"{geometric_mean((guess[:, 1:] + 1e-4) / error[:, 1:]):.2f}" for guess in (estimate, plain)]
         promised, real = (
             1 - geometric_mean(ratio[:, :7]) for ratio in (expected / estimate, error[:, 1:] / error[:, :-1])
         )
@@ -111,10 +99,7 @@ def claims():
             falls[bool(said)].append(ratio)
     header = ["Table", "90% coverage", "In the last round", "Estimated / true error", "Plain held-out / true"]
     print_table([*header, "Fall a batch, forecast", "Real", "Rounds saying stop"], rows)
-    rows = [
-        [["go on", "stop"][said], len(ratios), f"{1 - np.median(ratios):.1%}"]
-        for said, ratios in falls.items()
-    ]
+    rows = [[["go on", "stop"][said], len(ratios), f"{1 - np.median(ratios):.1%}"] for said, ratios in falls.items()]
     print_table(["Signal", "Times", "Median fall in error when the labels were then doubled"], rows)
 
 
@@ -129,19 +114,14 @@ def own():
     for task in PEERS:
         names, columns, header = table_names(task), [], ["Table"]
         for model in MODELS:
-            ensure(
-                [(name, p) for name in names for p in (f"{model}/localised", *rivals(model, task))], 64, SEEDS
-            )
+            ensure([(name, p) for name in names for p in (f"{model}/localised", *rivals(model, task))], 64, SEEDS)
             ours = np.array([log_errors(name, f"{model}/localised").mean() for name in names])
-            theirs = np.array(
-                [[log_errors(name, rival).mean() for name in names] for rival in rivals(model, task)]
-            )
+            theirs = np.array([[log_errors(name, rival).mean() for name in names] for rival in rivals(model, task)])
             best = theirs.mean(axis=1).argmin()
             columns += [ours - theirs[best], ours - theirs.min(axis=0)]
             header += [f"Less {rivals(model, task)[best]}", "Less the table's best"]
         rows = [
-            [name, *(f"{value:+.3f}" for value in row)]
-            for name, row in zip(names, np.transpose(columns), strict=True)
+            [name, *(f"{value:+.3f}" for value in row)] for name, row in zip(names, np.transpose(columns), strict=True)
         ]
         print_table(header, [*rows, ["**overall**", *(f"**{column.mean():+.3f}**" for column in columns)]])
 
@@ -156,9 +136,7 @@ def spread():
     ]:
         names = table_names(task)
         ensure([(name, f"{model}/{method}") for name in names for method in (*methods, "random")], 64, seeds)
-        means = [
-            np.mean([log_errors(name, f"{model}/{m}", seeds) for name in names]) for m in (*methods, "random")
-        ]
+        means = [np.mean([log_errors(name, f"{model}/{m}", seeds) for name in names]) for m in (*methods, "random")]
         rows.append([model, task, seeds, *(f"{mean - means[-1]:+.3f}" for mean in means[:-1]), ""][:6])
     print_table(["Model", "Task", "Seeds", "localised", "halves", "I"], rows)
 
@@ -171,8 +149,7 @@ def batches():
             ensure([(name, p) for name in names for p in (DEFAULT, DEFAULT_RANDOM, *peers)], batch, FEW_SEEDS)
             peer = strongest(names, peers, batch, FEW_SEEDS)
             ratios = [
-                [saving(name, DEFAULT, other, batch, FEW_SEEDS) for name in names]
-                for other in (peer, DEFAULT_RANDOM)
+                [saving(name, DEFAULT, other, batch, FEW_SEEDS) for name in names] for other in (peer, DEFAULT_RANDOM)
             ]
             counts = label_counts(batch)
             rows.append(
@@ -185,9 +162,7 @@ def batches():
                     *(f"{geometric_mean(r):.2f}" for r in ratios),
                 ]
             )
-    print_table(
-        ["Batch", "Labels", "Task", "Tables", "Strongest peer", "Saving over it", "Picks alone"], rows
-    )
+    print_table(["Batch", "Labels", "Task", "Tables", "Strongest peer", "Saving over it", "Picks alone"], rows)
 
 
 def picture(path):
@@ -204,14 +179,9 @@ def picture(path):
             (DEFAULT_RANDOM, "askwise's model, random picks", GREY),
             (DEFAULT, "askwise", COLOURS[0]),
         ]:
-            errors = [
-                np.log(read(name, pipeline, 64, SEEDS) / unit)
-                for name, unit in zip(names, units, strict=True)
-            ]
+            errors = [np.log(read(name, pipeline, 64, SEEDS) / unit) for name, unit in zip(names, units, strict=True)]
             draw_curve(axes, label_counts(64), np.exp(np.mean(errors, axis=0)), label, colour, colour == GREY)
-        axes.set(
-            title=f"{len(names)} {task} tables", xlabel="labels", ylabel="test error, over the peer's last"
-        )
+        axes.set(title=f"{len(names)} {task} tables", xlabel="labels", ylabel="test error, over the peer's last")
         axes.legend(frameon=False)
     figure.savefig(path)
 

@@ -22,9 +22,7 @@ def user_model(name, task, seed):
         kind = LGBMRegressor if regression else LGBMClassifier
         return kind(min_child_samples=5, num_leaves=15, random_state=seed, n_jobs=1, verbose=-1)
     if regression:
-        network = MLPRegressor(
-            hidden_layer_sizes=(128, 128), alpha=0.1, learning_rate_init=0.003, max_iter=300
-        )
+        network = MLPRegressor(hidden_layer_sizes=(128, 128), alpha=0.1, learning_rate_init=0.003, max_iter=300)
         return TransformedTargetRegressor(network.set_params(random_state=seed), transformer=StandardScaler())
     return MLPClassifier((128,), alpha=0.01, learning_rate_init=0.01, max_iter=300, random_state=seed)
 

@@ -58,9 +58,7 @@ def selection():
         covariance = askwise.Covariance(factor, noise=float(np.vecdot(factor, factor).mean()))
         noise = float(covariance.noise[0, 0])
         ours, picks = fastest(lambda: askwise.select(askwise.Covariance(factor, noise), PICKS))
-        bait = dict(
-            base_kernel="linear", kernel_transforms=[], selection_method="bait", bait_sigma=noise**0.5
-        )
+        bait = dict(base_kernel="linear", kernel_transforms=[], selection_method="bait", bait_sigma=noise**0.5)
         # One empty training row, and no backward pass, leave BAIT the same problem.
         theirs, _ = fastest(lambda: bmdal_select(PICKS, 0 * factor[:1], factor, models=[None], **bait), 2)
         exact = askwise.select(covariance, PICKS, exact=True)
@@ -68,16 +66,10 @@ def selection():
         size = " x ".join(f"{length:,}" for length in factor.shape)
         return [name, size, f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.0f}x", f"{excess:+.2%}"]
 
-    rows = [
-        compare("Gaussian", gaussian(*shape)) for shape in [(200_000, 47), (1_000_000, 47), (100_000, 255)]
-    ]
+    rows = [compare("Gaussian", gaussian(*shape)) for shape in [(200_000, 47), (1_000_000, 47), (100_000, 255)]]
     rows.append(compare("diamonds, LightGBM", real_contrasts("diamonds", LGBMRegressor(verbose=-1), 48)))
-    rows.append(
-        compare("protein_casp, network", real_contrasts("protein_casp", askwise.NetworkRegressor(), 256))
-    )
-    print_table(
-        ["Factor", "Size", "askwise (s)", "BAIT (s)", "Ratio", "Variance left over exact greedy"], rows
-    )
+    rows.append(compare("protein_casp, network", real_contrasts("protein_casp", askwise.NetworkRegressor(), 256)))
+    print_table(["Factor", "Size", "askwise (s)", "BAIT (s)", "Ratio", "Variance left over exact greedy"], rows)
 
 
 def default_round():

@@ -197,7 +197,7 @@ def test_a_users_model_is_loaded_and_cannot_print_into_the_data(cli, name, monke
     Path("own.py").write_text(
         "from sklearn import compose, linear_model, pipeline, preprocessing\n"
         "plain = linear_model.PoissonRegressor()\n"
-        "columns = compose.make_column_transformer((preprocessing.OneHotEncoder(), ['solvent']), ('passthrough', ['heat']))\n"
+        "columns = compose.make_column_transformer((preprocessing.OneHotEncoder(), ['solvent']))\n"
         "by_name = pipeline.make_pipeline(columns, linear_model.Ridge())\n"
         "def train(X, y):\n"
         "    print('training')\n"

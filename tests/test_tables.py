@@ -58,6 +58,9 @@ SAVED = {
     "padded cells": CLEAN.replace(",", " , ").encode(),
     "header case": CLEAN.replace("yield", " YIELD ").encode(),
     "category case": CLEAN.replace("water", "Water", 9).encode(),
+    "units row": CLEAN.replace("yield\n", "yield\n,°C,mg,,%\n").encode(),
+    "totals and notes": f"{CLEAN}Total,6600,186000,,1640\n\nExported on Monday by the lab\n".encode(),
+    "decomposed accents": CLEAN.replace("é", "e\u0301", 5).encode(),
     "all quoted": TABLE.write_csv(quote_style="always").encode(),
     **{f"blank as {mark!r}": blanks(mark).encode() for mark in ("NA", "n/a", "NaN", "  ", "#N/A", "-")},
 }

@@ -99,7 +99,7 @@ def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple
     deviation = learner.judges[0].error_bars.deviation(Chunk(learner.pool, rows).X, outputs)
     # Half of the usual error everywhere keeps a quiet region from making suspects of small errors.
     scores = errors / np.sqrt(deviation**2 + np.mean(deviation**2) + 1e-12)
-    # The wrong labels inflate the deviations, so the bulk of the scores sets the unit: 85% of a normal's lie within 1.44.
+    # Wrong labels inflate the deviations, so the bulk sets the unit: 85% of a normal's values lie within 1.44.
     return scale.shown(outputs[:, 0]), scores * 1.44 / max(np.quantile(scores, 0.85), 1e-3)
 
 

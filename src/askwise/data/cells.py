@@ -12,18 +12,13 @@ _NUMBER = {
     ".": r"^[+-]?(([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$",
     ",": r"^[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)([eE][+-]?\d+)?$",
 }
+# As typed on East Asian keyboards.
+_WIDE_DIGITS = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
 _BOUND = r"^\s*([<>]=?|[≤≥])"
 _DAY_FORMATS = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d.%m.%y",
-    "%d.%m.%Y",
-    "%d/%m/%y",
-    "%m/%d/%y",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
+    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y"),
+    *("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"),
 )
-_DAY_FORMATS += ("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y")
 _TIME_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
@@ -55,7 +50,8 @@ def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
     if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
         return plain.to_numpy()
     text = (
-        cells.str.replace(_BOUND, "")
+        cells.str.replace_many(_WIDE_DIGITS)
+        .str.replace(_BOUND, "")
         .str.replace_all(r"(\d)[\s'\u2019](\d{3})", "${1}${2}")
         .str.replace_all(r"(\d)[\s'\u2019](\d{3})", "${1}${2}")
         .str.replace_all(r"\s*[\p{Sc}%]\s*|^\s+|\s+$|^'", "")
@@ -119,7 +115,7 @@ def category_keys(cells: pl.Series) -> pl.Series:
 
     Case is kept where it may carry meaning: in one or two letters (``Co``, ``CO``) and beside other signs.
     """
-    text = stripped(cells)
+    text = stripped(cells).str.normalize("NFKC")
     lower = text.str.to_lowercase()
     is_words = text.str.contains(r"^\p{L}[\p{L} _-]{2,}$").fill_null(False)
     # "None" is a common answer, as in "solvent: None", and is not the same as no answer.

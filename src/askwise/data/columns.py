@@ -17,6 +17,7 @@ IDENTIFIER = "identifier"
 Kind = Literal["number", "category", "date"]
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx|row|no|nr|barcode|serial)[\W_]*$|^unnamed|^#$)|[a-z]I[Dd]$")
+_LEAST_ID_ROWS = 8
 _NUMERIC_SHARE = 0.7
 _SAMPLE_ROWS = 20_000
 
@@ -106,10 +107,9 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     column = _typed(values, missing, mark)
     # Numbers typed as "1" and "1.0" are one value, so distinct values are counted after reading.
     typed = column.read(values)
-    distinct, filled = typed.n_unique(), int((~missing).sum())
-    if distinct == 1 and not trusted and len(values) > 1:
+    if not trusted and typed.n_unique() == 1 and len(values) > 1:
         return Column(name, None, "constant")
-    if not trusted and _is_identifier(typed, distinct, filled):
+    if not trusted and _is_identifier(values, typed.filter(~missing).drop_nulls()):
         return Column(name, None, IDENTIFIER)
     return column
 
@@ -133,23 +133,29 @@ def _typed(values: pl.Series, missing: Mask, mark: str) -> Column:
     decimal = mark.replace("?", ".")
     if np.mean(~np.isnan(cells.numbers(sample, decimal))) >= _NUMERIC_SHARE:
         odd = filled.filter(np.isnan(cells.numbers(filled, decimal)))
-        role = f"number ({len(odd):,} cells such as {odd[0]!r} read as missing)" if len(odd) else "number"
+        role = (
+            f"number (text such as {odd[0]!r}, in {len(odd):,} of its rows, read as missing)" if len(odd) else "number"
+        )
         return Column(name, "number", role, require_decimal_mark(values, mark))
     if cells.dates(values) is not None:
         return Column(name, "date", "date")
     return Column(name, "category", "category")
 
 
-def _is_identifier(typed: pl.Series, distinct: int, filled: int) -> bool:
-    named_so = bool(_ID_NAME.search(typed.name.strip()))
+def _is_identifier(values: pl.Series, typed: pl.Series) -> bool:
+    """``typed`` holds the filled cells, as they were read."""
+    named_so, distinct, filled = bool(_ID_NAME.search(values.name.strip())), typed.n_unique(), len(typed)
+    if filled < len(values) / 2:
+        return False
     if typed.dtype == pl.String:
-        return (
-            distinct > (0.5 if named_so else 0.9) * filled and filled >= 0.5 * len(typed) and (named_so or filled >= 8)
-        )
-    numbers = typed.drop_nulls().to_numpy()
+        return distinct > filled / 2 if named_so else distinct > 0.9 * filled and filled >= _LEAST_ID_ROWS
+    numbers = typed.to_numpy()
     if not typed.dtype.is_float() or not np.isfinite(numbers).all() or np.any(numbers % 1):
         return False
     if named_so:
-        return distinct > 0.9 * filled or distinct > 100
-    consecutive = distinct == filled >= 8 and np.ptp(numbers) == filled - 1
-    return bool(consecutive and (numbers.min() in (0, 1) or np.all(np.diff(numbers) == 1)))
+        return distinct > min(0.9 * filled, 100)
+    if distinct < filled or filled < _LEAST_ID_ROWS:
+        return False
+    # Row numbers, perhaps shuffled or with a few rows deleted; or codes such as 007.
+    counts_rows = np.ptp(numbers) < 1.2 * filled and (numbers.min() <= 2 or np.all(np.diff(numbers) > 0))
+    return bool(counts_rows or (values.dtype == pl.String and values.str.contains(r"^\s*0\d").any()))

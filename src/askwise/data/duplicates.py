@@ -20,7 +20,7 @@ def row_hashes(table: Any) -> Values:
     keys = generator(0, "hash").integers(2**63, size=table.shape[1], dtype=np.uint64)
     if sparse.issparse(table):
         totals = np.append(np.uint64(0), np.cumsum(_mixed(table.data, keys[table.indices])))
-        return np.diff(totals[table.indptr])
+        return np.asarray(np.diff(totals[table.indptr]))
     parts = chunks(len(table), 2**16 // max(table.shape[1], 1))
     return np.concatenate([_mixed(table[rows], keys).sum(axis=1) for rows in parts])
 

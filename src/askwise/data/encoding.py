@@ -44,7 +44,7 @@ class Categories:
             hashes = np.array([zlib.crc32(key.encode()) for key in keys.filter(rare)], dtype=np.int64)
             nibbles = hashes[:, None] >> 4 * np.arange(_SIGNATURE_BITS) & 15
             encoded[rare, count:] = (nibbles - 7.5) / (4.6 * _SIGNATURE_BITS**0.5)
-        return encoded
+        return np.asarray(encoded)
 
 
 def _date_parts(moments: pl.Series) -> list[Floats]:

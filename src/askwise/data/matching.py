@@ -30,7 +30,7 @@ def match_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path
         matches = exact_matches or loose_matches
         described = ", ".join(f"{key}={results[key][row]!r}" for key in shared[:3])
         if not matches:
-            unknown.append(f"data row {row + 1} ({described})")
+            unknown.append(f"data row {row + 1} ({_difference(table, results[row], shared) or described})")
         elif len(matches) > 1 and (by_id or table[matches].select(keys).n_unique() > 1):
             raise InputError(
                 f"Data row {row + 1} of {path} ({described}) matches data rows "
@@ -60,11 +60,22 @@ def _numbered_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str]) 
     return np.where(valid, positions, -1)
 
 
+def _difference(table: pl.DataFrame, result: pl.DataFrame, keys: list[str]) -> str | None:
+    """Say how one result differs from the row that its number points at."""
+    position = int(_numbered_rows(table, result, [])[0])
+    for key in keys if position >= 0 else []:
+        if not agree(table[key][position : position + 1], result[key], rounding=1e-4).all():
+            return f"{key} is {result[key][0]!r}, and {table[key][position]!r} in the table"
+    return None
+
+
 def agree(first: pl.Series, second: pl.Series, rounding: float) -> Mask:
     """Compare cells as a spreadsheet may have rewritten them."""
     a, b = cells.numbers(first), cells.numbers(second)
     fractional = np.isfinite(a) & (np.round(a) != a)
-    return (_canonical(first) == _canonical(second)).to_numpy() | (fractional & np.isclose(a, b, rounding, 0))
+    return np.asarray(
+        (_canonical(first) == _canonical(second)).to_numpy() | (fractional & np.isclose(a, b, rounding, 0))
+    )
 
 
 def _canonical(values: pl.Series) -> pl.Series:

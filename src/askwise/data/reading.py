@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +31,7 @@ class NoSuchColumnError(InputError):
 
 def loose(name: str) -> str:
     """Return a column name without the differences of case and spacing that people do not mean."""
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def find_column(name: str, columns: Sequence[str], place: str = "the table") -> str:

@@ -10,6 +10,7 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
 from askwise.data import cells
+from askwise.data.asides import without_asides
 from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_columns, is_own, with_decimal_points
 from askwise.data.duplicates import read_groups
 from askwise.data.examples import Examples
@@ -51,13 +52,13 @@ class Study:
 
 
 def load_study(request: Request) -> Study:
-    table = read_table(request.table, request.targets)
-    table = _without_own(table)
+    notes: list[str] = []
+    table = _without_own(_read_examples(request.table, request.targets, notes))
     targets = _find_all(request.targets, table)
     roles = _stated_roles(request, table, targets)
     used = [name for name in table.columns if name not in roles]
     identifier = request.id and find_column(request.id, table.columns)
-    pools = [_read_like(path, table) for path in request.pool]
+    pools = [_read_like(path, table, notes) for path in request.pool]
 
     def plain(frame: pl.DataFrame) -> pl.DataFrame:
         numeric = pl.DataFrame([values for values in frame if values.name not in roles])
@@ -70,11 +71,11 @@ def load_study(request: Request) -> Study:
         blank = np.all([cells.is_missing(values[name]) for name in targets], axis=0)
         return describe_columns(values[candidates], ~blank, trusted=bool(request.features))
 
-    notes, pending = [], np.zeros(values.height, dtype=bool)
+    pending = np.zeros(values.height, dtype=bool)
     if request.results:
         keys = [identifier] if identifier else _key_columns(describe())
         for path in request.results:
-            results = _read_like(path, table, targets)
+            results = _read_like(path, table, notes, targets)
             rows = match_rows(values, plain(results), keys, path, by_id=bool(identifier))
             pending[rows] = True
             for name in (name for name in targets if name in results.columns):
@@ -122,9 +123,15 @@ def _stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> 
     return roles
 
 
-def _read_like(path: Path, table: pl.DataFrame, required: Sequence[str] = ()) -> pl.DataFrame:
+def _read_examples(path: Path, expected: Sequence[str], notes: list[str]) -> pl.DataFrame:
+    frame, asides = without_asides(read_table(path, expected))
+    notes += [f"Left out of {path}: {aside}." for aside in asides]
+    return frame
+
+
+def _read_like(path: Path, table: pl.DataFrame, notes: list[str], required: Sequence[str] = ()) -> pl.DataFrame:
     """Read another file, and spell its column names as the table does."""
-    frame = read_table(path, [*table.columns, ROW_COLUMN])
+    frame = _read_examples(path, [*table.columns, ROW_COLUMN], notes)
     spelling = {loose(name): name for name in [*table.columns, ROW_COLUMN]}
     renamed = {name: spelling.get(loose(name), name) for name in frame.columns if name not in table.columns}
     frame = frame.rename({old: new for old, new in renamed.items() if new not in frame.columns})

@@ -20,9 +20,12 @@ _POWERS = list(product((0.0, 0.5, 0.75, 1.0, 1.25), (0.0, 0.5, 1.0, 1.5, 2.0)))
 
 
 class ErrorBars:
-    """A row's error grows with its neighbours' errors, and with its distance from any label."""
+    """A row's error grows with its neighbours' errors, and with its distance from any label.
 
-    def __init__(self, lesson: Lesson, relevance: Floats, held_out: Floats, Y: Floats) -> None:
+    ``gain`` is how large the final model's errors are beside the held-out ones.
+    """
+
+    def __init__(self, lesson: Lesson, relevance: Floats, held_out: Floats, Y: Floats, gain: float) -> None:
         X, held_out, folds = lesson.X[:_MAX_ROWS], held_out[:_MAX_ROWS], lesson.folds[:_MAX_ROWS]
         self._stretch = np.sqrt(relevance) / median_distance(X * np.sqrt(relevance))
         self._points = self._place(X, held_out)
@@ -38,9 +41,10 @@ class ErrorBars:
             fits = [np.log(np.mean(self._squares / np.exp(logs @ p))) + np.mean(logs @ p) for p in _POWERS]
             self._powers = np.array(_POWERS[np.argmin(fits)])
             shape = np.exp(logs @ self._powers)
-        self._factor = float(np.mean(self._squares / shape))
+        factor = float(np.mean(self._squares / shape))
+        self._factor = gain**2 * factor
         self.labelled_deviation = np.sqrt(self._factor * shape)
-        self._scores = np.sqrt(self._squares / shape / (self._factor or 1))
+        self._scores = np.sqrt(self._squares / shape / (factor or 1))
 
     def deviation(self, X: Floats, outputs: Floats) -> Floats:
         if not self._powers.any():
@@ -75,7 +79,9 @@ class ErrorBars:
         return nearby, gap
 
     def _logs(self, nearby: Floats, gap: Floats) -> Floats:
-        return np.log(np.column_stack([nearby / self._squares.mean() + 0.002, gap / self._typical_gap + 0.25]))
+        return np.asarray(
+            np.log(np.column_stack([nearby / self._squares.mean() + 0.002, gap / self._typical_gap + 0.25]))
+        )
 
 
 class Sharpening:

@@ -58,6 +58,16 @@ class Guide:
         mean, variance = self.blend.screen(X) if quick else self.blend.assess(X)
         return self._bounded(mean + self._shift), variance
 
+    def final_gain(self) -> float:
+        """Return the final model's error over the held-out one.
+
+        Held-out predictions lack a fold of the labels. Members averaged over the folds gain about as much again.
+        """
+        if self.blend.process is None:
+            return 1.0
+        folds_gained = 2 - self.blend.shares["Gaussian process"]
+        return float((1 - 1 / FOLDS) ** (folds_gained * np.clip(self.blend.process.learning_exponent, 0, 0.5)))
+
     def plain_scale(self) -> Scale:
         """Return the scale for a model that is fitted on the target as it is."""
         return self.scale if self.lesson.classify else Scale.standard(self.target.values[self.rows])

@@ -27,7 +27,8 @@ class Judge:
     def error_bars(self) -> ErrorBars:
         lesson, process = self._guide.lesson, self._guide.blend.process
         relevance = process.kernel.relevance if process else np.ones(lesson.X.shape[1])
-        return ErrorBars(lesson, relevance, self._held_out, self._Y)
+        is_own = self._held_out is self._guide.held_out
+        return ErrorBars(lesson, relevance, self._held_out, self._Y, self._guide.final_gain() if is_own else 1.0)
 
     @cached_property
     def probabilities(self) -> Sharpening:
@@ -77,7 +78,7 @@ class Judge:
             fall = np.log(max(error.baseline, 1e-6) / max(error.value, 1e-6))
             measured = fall / np.log(max(len(lesson) / self._Y.shape[1], 2))
         else:
-            measured = np.log(process.halving_cost()) / np.log(1.75)
+            measured = process.learning_exponent
         exponent = float(np.clip(0.03 + 0.9 * measured, 0.02, 1.2 if self._classify else 0.8))
         return Outlook(error, len(lesson), exponent if error.informative else 0.0)
 

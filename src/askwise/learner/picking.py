@@ -102,8 +102,8 @@ class Picker:
             return self._margin_doubt(rows), np.ones(len(rows))
         doubts, slopes = [], []
         for chunk in self.pool.chunks(rows):
-            outputs, doubt = self.predictor.opinions(chunk, quick)
-            doubts.append(self.predictor.half_sample_variance(chunk) if from_halves else doubt)
+            outputs, own_doubts = self.predictor.opinions(chunk, quick)
+            doubts.append(self.predictor.half_sample_variance(chunk) if from_halves else own_doubts)
             slopes.append([scale.slope(own[:, 0]) for scale, own in zip(self.predictor.scales, outputs, strict=True)])
         doubt, slope = (_over_mean(np.concatenate(parts, axis=1)) for parts in (doubts, slopes))
         return doubt.mean(axis=0), np.average(slope**2, axis=0, weights=doubt + 1e-9)

@@ -98,7 +98,7 @@ class Guided(Predictor):
             return outputs, list(map(margin_doubt, outputs))
         theirs = self._from_guides([guide.assess(chunk.X)[0] for guide in self.guides])
         gaps = [other - own for own, other in zip(outputs, theirs, strict=True)]
-        mixed = [own + _GUIDE_SHARE * gap for own, gap in zip(outputs, gaps, strict=True)]
+        mixed: list[Floats] = [own + _GUIDE_SHARE * gap for own, gap in zip(outputs, gaps, strict=True)]
         return outputs, self._doubts(mixed, [gap**2 for gap in gaps])
 
     def _scaled(self, outputs: Floats) -> list[Floats]:

@@ -29,7 +29,8 @@ class FoldBoosting:
         scores = np.zeros((len(weights), *lesson.Y.shape), dtype=np.float32)
         # Columns that have won before are tried more often.
         favour = np.ones((len(weights), len(columns)))
-        trees, least_loss, kept = [], np.inf, 0
+        trees: list[tuple[Positions, Floats, Floats]] = []
+        least_loss, kept = np.inf, 0
         outputs = self._outputs(scores)
         while len(trees) < min(rounds, kept + _PATIENCE):
             errors = (lesson.Y - outputs) * weights[..., None]
@@ -43,7 +44,7 @@ class FoldBoosting:
             trees.append((features, thresholds, values.astype(np.float32)))
             scores += trees[-1][2].take(leaves, axis=0)
             outputs = self._outputs(scores)
-            if (loss := np.mean((outputs[own_fold] - lesson.Y) ** 2)) < least_loss:
+            if (loss := float(np.mean((outputs[own_fold] - lesson.Y) ** 2))) < least_loss:
                 least_loss, kept, self.held_out = loss, len(trees), outputs[own_fold].astype(float)
         self._trees = trees[:kept]
 

@@ -20,7 +20,8 @@ class Networks:
 
     def __init__(self, X: Floats, Y: Floats, classify: bool, rows: int) -> None:
         self._x_mean, self._x_spread = X.mean(axis=0), _spread(X)
-        self._y_mean, self._y_spread = (0.0, 1.0) if classify else (Y.mean(axis=0), _spread(Y))
+        self._y_mean: Floats | float = 0.0 if classify else Y.mean(axis=0)
+        self._y_spread: Floats | float = 1.0 if classify else _spread(Y)
         self._X, self._Y = self._scaled(X), (Y - self._y_mean) / self._y_spread
         self._classify, self._plan = classify, Plan.for_rows(rows, classify)
 

@@ -46,8 +46,8 @@ class Part:
     def decisions(self, rows: Rows) -> Positions:
         """Return the classes that the model itself predicts, which need not be its most probable ones."""
         if hasattr(self.model, "classes_"):
-            return self.present[self._one_hot(self._predict(rows)).argmax(axis=1)]
-        return self.outputs(rows).argmax(axis=1)
+            return np.asarray(self.present[self._one_hot(self._predict(rows)).argmax(axis=1)])
+        return np.asarray(self.outputs(rows).argmax(axis=1))
 
     def _predict(self, rows: Rows) -> Values:
         values = getattr(self.model, "predict", self.model)(rows)

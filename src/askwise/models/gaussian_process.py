@@ -1,5 +1,7 @@
 """Kernel regression, as two members of the blend. Classes are fitted as columns of 0 and 1."""
 
+from functools import cached_property
+
 import numpy as np
 
 from askwise.core.executor import chunks
@@ -63,11 +65,12 @@ class GaussianProcess(_KernelMember):
         optimism = min(0.6 * len(smoothness) * (lesson.sources.max() + 1) / len(lesson), 0.2)
         super().__init__(lesson, fit, lesson.Y + errors * (1 + optimism))
 
-    def halving_cost(self) -> float:
-        """Return the held-out error with half of the labels, over that with all folds but one."""
+    @cached_property
+    def learning_exponent(self) -> float:
+        """The power of the number of labels by which the error falls, from half of them to all folds but one."""
         halvings = [self._lesson.folds >> bit & 1 for bit in range(max(int(self._lesson.folds.max()).bit_length(), 1))]
         errors = [np.linalg.norm(self._fit.held_out(self._lesson, halves) - self._lesson.Y) for halves in halvings]
-        return float((np.mean(errors) + 1e-9) / (self._error + 1e-9))
+        return float(np.log((np.mean(errors) + 1e-9) / (self._error + 1e-9)) / np.log(1.75))
 
 
 class KernelMachine(_KernelMember):

@@ -99,7 +99,7 @@ def gradient_kernel(lesson: Lesson) -> Kernel:
     lesson = lesson.head(LEARNING_ROWS)
     Y, stretch, noise = lesson.Y - lesson.Y.mean(axis=0), np.eye(lesson.X.shape[1]), 0.01
     for _ in range(3):
-        points = lesson.X @ stretch
+        points: Floats = lesson.X @ stretch
         points = plain_kernel(points, False, 3.0, noise).components[0].place(points)
         apart = distances(points, points)
         dual = np.linalg.solve(with_noise(matern(apart, False) + 1, noise, lesson), Y)

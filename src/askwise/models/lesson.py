@@ -26,7 +26,7 @@ class Lesson:
     @property
     def training_weights(self) -> Floats:
         """Return folds x rows: each fold's model gives its own fold no weight."""
-        return self.weights * (self.folds != np.unique(self.folds)[:, None])
+        return np.asarray(self.weights * (self.folds != np.unique(self.folds)[:, None]))
 
     def take(self, rows: Mask | slice) -> "Lesson":
         return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows], folds=self.folds[rows])

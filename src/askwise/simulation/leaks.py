@@ -39,7 +39,7 @@ def _error_left(values: pl.Series, y: Floats, task: str) -> float:
     # Ranks serve numbers, dates and categories alike, and give missing cells a place of their own.
     ranks, half = values.rank("dense").fill_null(0).to_numpy().astype(np.float32)[:, None], 2 * len(y) // 3
     if task == "regression":
-        y = np.argsort(np.argsort(y)) if len(np.unique(y)) > len(y) / 2 else y
+        y = np.argsort(np.argsort(y)).astype(float) if len(np.unique(y)) > len(y) / 2 else y
         guesses = (
             DecisionTreeRegressor(min_samples_leaf=2, random_state=0).fit(ranks[:half], y[:half]).predict(ranks[half:])
         )

@@ -113,7 +113,7 @@ class HalfSample:
         held_out, variance = self._out_of_half
         squares = (held_out - self._examples.outputs) ** 2
         error, own = _mean(squares), _mean(np.where(np.isnan(squares), np.nan, variance))
-        return np.maximum(error - own, 0.1 * error)
+        return np.asarray(np.maximum(error - own, 0.1 * error))
 
     @cached_property
     def _out_of_half(self) -> tuple[Floats, Floats]:

@@ -41,7 +41,7 @@ def refit(model: Any, examples: Examples, shards: Positions, subsets: Subsets, s
 
 def _refit_networks(X: Floats, examples: Examples, row_weights: Floats, seed: int) -> Refits:
     classify = examples.targets[0].task == "classification"
-    networks = Networks(X, examples.outputs, classify, np.count_nonzero(row_weights[0]))
+    networks = Networks(X, examples.outputs, classify, int(np.count_nonzero(row_weights[0])))
     parts = [row_weights[fits] for fits in chunks(len(row_weights), _STACKED_NETWORKS)]
     stacks = map_threads(partial(networks.train, seed=seed), parts, "Half-sample fits")
     return partial(_network_outputs, networks, stacks)
