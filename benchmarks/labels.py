@@ -128,17 +128,17 @@ def own():
 
 def spread():
     """Where each row's spread should come from, as mean log error less that of random picks."""
-    rows = []
-    for model, task, methods, seeds in [
-        ("lightgbm", "regression", ["localised", "halves", "I"], FEW_SEEDS),
-        ("forest", "classification", ["localised", "halves"], FEW_SEEDS),
-        ("blend", "regression", ["localised", "halves"], 2),
+    rows, seeds = [], 2
+    for model, task, methods in [
+        ("lightgbm", "regression", ["localised", "halves", "I"]),
+        ("forest", "classification", ["localised", "halves"]),
+        ("blend", "regression", ["localised", "halves"]),
     ]:
         names = table_names(task)
         ensure([(name, f"{model}/{method}") for name in names for method in (*methods, "random")], 64, seeds)
         means = [np.mean([log_errors(name, f"{model}/{m}", seeds) for name in names]) for m in (*methods, "random")]
-        rows.append([model, task, seeds, *(f"{mean - means[-1]:+.3f}" for mean in means[:-1]), ""][:6])
-    print_table(["Model", "Task", "Seeds", "localised", "halves", "I"], rows)
+        rows.append([model, task, *(f"{mean - means[-1]:+.3f}" for mean in means[:-1]), "not run"][:5])
+    print_table(["Model", "Task", "localised", "halves", "I"], rows)
 
 
 def batches():

@@ -73,7 +73,7 @@ class Peer:
             return np.argsort(-np.var([tree.predict(rows) for tree in self.model.estimators_], axis=0))[:n]
         if self.strategy == "greedy-target":
             strategy = GreedySamplingTarget(random_state=self.seed)
-            fitted = dict(reg=FittedRegressor(self.model), fit_reg=False)
+            fitted = {"reg": FittedRegressor(self.model), "fit_reg": False}
         else:
             # BADGE is defined on a network's last hidden layer; other models offer their inputs.
             flag = "embed" if isinstance(self.model, MLPClassifier) else None
@@ -81,7 +81,7 @@ class Peer:
                 "margin": UncertaintySampling("margin_sampling", random_state=self.seed),
                 "badge": Badge(clf_embedding_flag_name=flag, random_state=self.seed),
             }[self.strategy]
-            fitted = dict(clf=FittedClassifier(self.model), fit_clf=False)
+            fitted = {"clf": FittedClassifier(self.model), "fit_clf": False}
         X, y = np.vstack([self.X, rows]), np.concatenate([self.y, np.full(len(rows), np.nan)])
         return np.asarray(strategy.query(X, y, batch_size=n, **fitted)) - len(self.X)
 

@@ -58,7 +58,7 @@ def selection():
         covariance = askwise.Covariance(factor, noise=float(np.vecdot(factor, factor).mean()))
         noise = float(covariance.noise[0, 0])
         ours, picks = fastest(lambda: askwise.select(askwise.Covariance(factor, noise), PICKS))
-        bait = dict(base_kernel="linear", kernel_transforms=[], selection_method="bait", bait_sigma=noise**0.5)
+        bait = {"base_kernel": "linear", "kernel_transforms": [], "selection_method": "bait", "bait_sigma": noise**0.5}
         # One empty training row, and no backward pass, leave BAIT the same problem.
         theirs, _ = fastest(lambda: bmdal_select(PICKS, 0 * factor[:1], factor, models=[None], **bait), 2)
         exact = askwise.select(covariance, PICKS, exact=True)

@@ -172,6 +172,7 @@ def test_options_decide_the_columns(cli):
     assert "(ignored): heat, dose" in cli(PICK, "--ignore", "heat,Dose").err
     assert "Numbers: sample, heat." in cli(PICK, "--features", "sample,heat").err
     assert "(group): solvent" in cli(PICK, "--group", "solvent").err
+    assert "Numbers: heat, dose." in cli(PICK, "--group", "heat,dose").err
     assert cli(PICK, "--ignore", "colour").refused("no column 'colour'")
     assert cli(PICK, "--features", "yield").refused("cannot also be")
 
@@ -215,6 +216,16 @@ def test_simulate_names_a_leak_before_any_saving_and_draws(cli):
     assert Path("c.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_leak_is_named_even_when_it_is_the_only_feature(cli):
+    grades = np.array(["inactive"] * 9 + ["moderate", "active"])[np.arange(220) % 11]
+    pl.DataFrame(
+        {"name": [f"C{'O' * row}" for row in range(220)], "grade": grades, "hit": grades != "inactive"}
+    ).write_csv("t.csv")
+    run = cli("simulate t.csv -t hit --model linear --seeds 2 --rounds 1")
+    assert run.status == 0
+    assert "away: 'grade'" in run.err
+
+
 def test_noise_is_called_no_gain(cli, rng):
     pl.DataFrame(rng.normal(size=(200, 4)), list("abcy")).with_columns(z=pl.when(pl.col("a") > -1).then("y")).write_csv(
         "t.csv"
@@ -234,6 +245,9 @@ def test_the_demo_leaves_a_table_that_its_own_command_accepts(cli):
     before, by_chance, picked = (int(line.split(": ")[1].split()[0]) for line in run.err.splitlines()[1:4])
     assert picked < by_chance < before
     assert cli(run.err.splitlines()[-1].replace("askwise ", "")).status == 0
+    table = Path("askwise-demo/digits.csv")
+    table.write_text(table.read_text().replace(",,", ",one,", 1))
+    assert cli("demo").refused("results that would be lost")
 
 
 def test_help_imports_nothing_heavy():

@@ -95,6 +95,8 @@ def test_a_group_stays_in_one_shard(rng):
     groups = rng.integers(30, size=200)
     halves = half_sample(Ridge(), X, y, groups=groups)
     assert halves.shards == 28
+    by_two_columns = half_sample(Ridge(), X, y, groups=np.column_stack(divmod(groups, 6)))
+    assert np.array_equal(by_two_columns.shard_of_row, halves.shard_of_row)
     assert len(set(zip(groups, halves.shard_of_row, strict=True))) == 30
 
 

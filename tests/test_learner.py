@@ -201,7 +201,7 @@ def test_predictions_and_embeddings_are_enough(rng):
     X = rng.normal(size=(1_000, 300))
     probability = 1 / (1 + np.exp(-6 * X[:, 0]))
     for labels in 0, 40:
-        y = hide((X[:, 0] > 0) * 1.0, labels)
+        y = hide((X[:, 0] > 0) * 1.0, labels) if labels else None
         batch = askwise.pick(X, y, 20, predictions=np.column_stack([1 - probability, probability]))
         assert np.abs(X[batch.rows, 0]).mean() < 0.15
     X, y, truth = numbers(labels=100)
@@ -237,6 +237,13 @@ def test_frames_need_no_preparation(rng):
     assert np.isfinite(learner.predict(frame[:5].assign(kind="unseen", shop=None))).all()
     with pytest.raises(askwise.InputError, match="'size'"):
         learner.predict(frame.drop(columns="size"))
+
+
+def test_a_column_that_is_constant_among_the_labels_can_matter_to_later_candidates():
+    X, _, truth = numbers(40)
+    seen = pl.DataFrame(X).with_columns(site=pl.lit("north"))
+    batch = askwise.fit(seen, truth, "gp").pick(pl.concat([seen, seen.with_columns(site=pl.lit("south"))]), 5)
+    assert batch.rows.min() >= 40
 
 
 def test_pandas_polars_and_arrays_give_one_batch():

@@ -93,6 +93,20 @@ def test_a_list_of_strings_goes_through_the_users_vectoriser(rng):
     assert len({texts[row] for row in batch.rows} - set(texts[:50])) == 20
 
 
+def test_rows_that_differ_only_in_their_text_are_not_copies(rng):
+    frame = pd.DataFrame({"review": [f"seen {row} times, and {'good' if row % 2 else 'dull'}" for row in range(99)]})
+    frame["stars"] = rng.integers(2, size=99)
+    model = make_pipeline(make_column_transformer((TfidfVectorizer(), "review")), LogisticRegression())
+    batch = askwise.pick(frame, hide(np.arange(99) % 2, 20), 10, model)
+    assert batch.gain.min() > 0
+
+
+def test_rows_may_be_of_unequal_length():
+    rows = [[row] * (row % 7 + 1) for row in range(60)]
+    batch = askwise.pick(rows, hide(np.arange(60) / 7, 20), 5, lambda X, y: lambda Z: [y.mean() * len(z) for z in Z])
+    assert batch.gain.min() > 0
+
+
 def test_early_stopping_gets_its_whole_eval_set():
     X, y, truth = numbers()
     model = xgboost.XGBRegressor(n_estimators=30, early_stopping_rounds=3)

@@ -67,12 +67,13 @@ def run(command: str, arguments: dict[str, Any]) -> None:
 def _request(options: SimpleNamespace, task: str | None) -> Request:
     if options.decimal is not None:
         require_choice("decimal mark", options.decimal, _DECIMAL_MARKS)
-    lists = {name: getattr(options, name) or () for name in ("ignore", "features", "classes", "pool", "results")}
+    lists = {
+        name: getattr(options, name) or () for name in ("ignore", "features", "group", "classes", "pool", "results")
+    }
     return Request(
         options.table,
         options.target,
         id=options.id,
-        group=options.group,
         task=task,
         non_numeric=options.non_numeric,
         decimal=_DECIMAL_MARKS.get(options.decimal),

@@ -22,7 +22,9 @@ Output = Annotated[
 Id = Annotated[str | None, Option("--id", metavar="COL", help="The column that names each row.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Columns to leave out, with commas between.")]
 Features = Annotated[list[str] | None, Option(metavar="COLS", help="Use only these columns.")]
-Group = Annotated[str | None, Option(metavar="COL", help="Rows that share a value are never split for testing.")]
+Group = Annotated[
+    list[str] | None, Option(metavar="COLS", help="Rows that agree in these are never split for testing.")
+]
 Task = Annotated[str | None, Option("--task", metavar="T", help="regression or classification, where it is unclear.")]
 NonNumeric = Annotated[
     str | None,

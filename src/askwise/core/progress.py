@@ -1,5 +1,6 @@
-"""Progress and notices. Silent unless a listener, such as the command line, is installed."""
+"""Progress and notices. Without a listener, such as the command line's, notices go to the log."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,8 +20,13 @@ class Listener:
         """Receive a sentence that should be seen before the work ends."""
 
 
-_SILENT = Listener()
-_listener: ContextVar[Listener] = ContextVar("askwise_listener", default=_SILENT)
+class _Log(Listener):
+    def notice(self, message: str) -> None:
+        logging.getLogger("askwise").warning(message)
+
+
+_SILENT, _LOG = Listener(), _Log()
+_listener: ContextVar[Listener] = ContextVar("askwise_listener", default=_LOG)
 
 
 @contextmanager

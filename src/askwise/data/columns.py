@@ -14,10 +14,12 @@ from askwise.data import cells
 OWN_PREFIX = "askwise_"
 ROW_COLUMN = "askwise_row"
 IDENTIFIER = "identifier"
-Kind = Literal["number", "category", "date"]
+Kind = Literal["number", "category", "date", "text"]
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx|row|no|nr|barcode|serial)[\W_]*$|^unnamed|^#$)|[a-z]I[Dd]$")
+_CONSTANT = "constant"
 _LEAST_ID_ROWS = 8
+_TEXT_LENGTH = 16
 _NUMERIC_SHARE = 0.7
 _SAMPLE_ROWS = 20_000
 
@@ -30,11 +32,13 @@ class Column:
     decimal: str = "."
 
     def read(self, values: pl.Series) -> pl.Series:
-        """Return floats, category keys or timestamps."""
+        """Return floats, category keys, text or timestamps."""
         if self.kind == "number":
             return pl.Series(self.name, cells.numbers(values, self.decimal)).fill_nan(None)
         if self.kind == "category":
             return cells.category_keys(values)
+        if self.kind == "text":
+            return cells.stripped(values).fill_null("")
         moments = cells.dates(values)
         if moments is None and not cells.is_missing(values).all():
             raise InputError(f"Column {self.name!r} held dates in the labelled table, but not here.")
@@ -92,6 +96,21 @@ def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False)
     return columns
 
 
+def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool) -> list[Column]:
+    """Describe a frame whose rows may not be all, and which the user's own model may read for itself."""
+    columns = describe_columns(frame, labelled)
+    nothing_else = not any(column.kind for column in columns)
+    for place, (column, values) in enumerate(zip(columns, frame, strict=True)):
+        if column.role == _CONSTANT and labelled.all():
+            # The candidates are yet to come, and may differ in it.
+            columns[place] = _describe(values, labelled, ".", trusted=True)
+        elif own_model and column.role == IDENTIFIER and values.dtype == pl.String:
+            is_long = values.str.len_chars().fill_null(0).to_numpy().mean() >= _TEXT_LENGTH
+            if nothing_else or (is_long and not _ID_NAME.search(column.name)):
+                columns[place] = Column(column.name, "text", "text")
+    return columns
+
+
 def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Column:
     name = values.name
     if is_own(name):
@@ -108,7 +127,7 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     # Numbers typed as "1" and "1.0" are one value, so distinct values are counted after reading.
     typed = column.read(values)
     if not trusted and typed.n_unique() == 1 and len(values) > 1:
-        return Column(name, None, "constant")
+        return Column(name, None, _CONSTANT)
     if not trusted and _is_identifier(values, typed.filter(~missing).drop_nulls()):
         return Column(name, None, IDENTIFIER)
     return column

@@ -10,7 +10,7 @@ from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Positions, Values
-from askwise.data.frames import as_series
+from askwise.data.frames import as_frame, as_series
 
 
 def row_hashes(table: Any) -> Values:
@@ -40,7 +40,10 @@ def number_by_first_row(keys: Values) -> Positions:
 
 
 def read_groups(groups: Any, count: int) -> Positions:
-    """Number the user's groups. A row without one is a group of its own."""
+    """Number the user's groups, which several columns may name together. A row without one is a group of its own."""
+    if np.ndim(groups) > 1:
+        frame = as_frame(groups)
+        groups = row_hashes(pl.DataFrame(np.asarray(groups), orient="row") if frame is None else frame)
     names = as_series(groups, "groups")
     if len(names) != count:
         raise InputError(f"groups has {len(names):,} entries for {count:,} rows.")

@@ -1,9 +1,12 @@
 """Turning typed columns, or a matrix, into scaled numbers."""
 
 import zlib
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from askwise.core.types import Floats, Positions
 from askwise.data.scaling import Scaler
@@ -47,6 +50,23 @@ class Categories:
         return np.asarray(encoded)
 
 
+def hashed_text(text: pl.Series, width: int) -> Any:
+    """Return a sparse matrix of counts of short runs of characters, with rows of length one."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), n_features=width, lowercase=False)
+    return sparse.csr_array(hasher.transform(text.fill_null("")) if len(text) else (0, width), dtype=np.float32)
+
+
+class Text:
+    """Enough to tell which texts are alike, for a model that reads them for itself."""
+
+    width = 64
+
+    def __call__(self, text: pl.Series) -> Floats:
+        return np.asarray(2 * hashed_text(text, self.width).toarray())
+
+
 def _date_parts(moments: pl.Series) -> list[Floats]:
     """Return the time itself, the weekday, and the place in the year and in the day."""
     days = moments.dt.epoch("s").cast(pl.Float64).to_numpy() / 86_400
@@ -55,10 +75,12 @@ def _date_parts(moments: pl.Series) -> list[Floats]:
 
 
 class Table:
-    """Every column of a frame of floats, category keys and timestamps."""
+    """Every column of a frame of floats, category keys, text and timestamps."""
 
-    def __init__(self, typed: pl.DataFrame) -> None:
-        self._categories = {keys.name: Categories(keys) for keys in typed if keys.dtype == pl.String}
+    def __init__(self, typed: pl.DataFrame, texts: Collection[str]) -> None:
+        self._categories: dict[str, Categories | Text] = {
+            keys.name: Text() if keys.name in texts else Categories(keys) for keys in typed if keys.dtype == pl.String
+        }
         self._numbers = Numbers(self._matrix(typed))
         widths = [1] * len(self._numbers.sources) + [encoder.width for encoder in self._categories.values()]
         # The flags of one category share a source, and with it a length scale.

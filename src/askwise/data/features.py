@@ -10,8 +10,8 @@ from scipy import sparse
 from askwise.core.errors import InputError, listed
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions, Rows
-from askwise.data.columns import Column, describe_columns
-from askwise.data.encoding import Numbers, Table
+from askwise.data.columns import Column, for_python
+from askwise.data.encoding import Numbers, Table, hashed_text
 from askwise.data.frames import as_frame, as_series, as_values
 from askwise.data.reduction import MAX_WIDTH, Reduction
 from askwise.data.rows import count_rows, take_rows
@@ -28,14 +28,17 @@ class Features:
     ``columns`` settles the roles of a frame's columns, which are otherwise worked out here.
     """
 
-    def __init__(self, rows: Rows, labelled: Mask, outputs: Floats, columns: list[Column] | None = None) -> None:
+    def __init__(
+        self, rows: Rows, labelled: Mask, outputs: Floats, columns: list[Column] | None, own_model: bool
+    ) -> None:
         frame = as_frame(rows)
-        self.columns = columns or ([] if frame is None else describe_columns(frame, labelled))
+        self.columns = columns or ([] if frame is None else for_python(frame, labelled, own_model))
         self._used = [column for column in self.columns if column.kind]
         if frame is not None and not self._used:
             roles = listed(f"{column.name!r} ({column.role})" for column in self.columns) or "there are none"
             raise InputError(f"No column can serve as a feature: {roles}. Add columns that describe each row.")
         self._width: int | None = None
+        self._is_text = frame is None and not sparse.issparse(rows) and as_values(rows).dtype.kind not in "biuf"
         rows = rows if frame is None else frame
         width = self.plain(take_rows(rows, np.arange(1))).shape[1]
         self._width = width
@@ -45,7 +48,8 @@ class Features:
         sample = self.plain(take_rows(rows, chosen))
         self._steps: list[Callable[[Any], Any]] = []
         if not sparse.issparse(sample):
-            encoder = Table(sample) if isinstance(sample, pl.DataFrame) else Numbers(sample)
+            texts = [column.name for column in self._used if column.kind == "text"]
+            encoder = Table(sample, texts) if isinstance(sample, pl.DataFrame) else Numbers(sample)
             self._steps.append(encoder)
             self.sources: Positions = encoder.sources
         if sparse.issparse(sample) or len(self.sources) > MAX_WIDTH:
@@ -70,6 +74,8 @@ class Features:
             if frame is None or absent:
                 raise InputError(f"These rows lack columns that the model was fitted on: {listed(map(repr, absent))}.")
             return pl.DataFrame([column.read(frame[column.name]) for column in self._used])
+        if self._is_text:
+            return hashed_text(as_series(np.fromiter(rows, dtype=object), "text"), _TEXT_DIMENSIONS)
         matrix = _as_matrix(rows if frame is None else frame.cast(pl.Float64, strict=False).to_numpy())
         if self._width not in (None, matrix.shape[1]) or matrix.shape[1] == 0:
             raise InputError(
@@ -85,9 +91,6 @@ def _as_matrix(rows: Rows) -> Any:
         np.nan_to_num(matrix.data, copy=False, posinf=0, neginf=0)
         return matrix if matrix.shape[1] > MAX_WIDTH else matrix.toarray()
     values = as_values(rows)
-    if values.dtype.kind in "biuf":
-        return values.reshape(len(values), int(np.prod(values.shape[1:])))
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), n_features=_TEXT_DIMENSIONS, lowercase=False)
-    return sparse.csr_array(hasher.transform(as_series(values, "text").fill_null("")), dtype=np.float32)
+    if values.dtype.kind not in "biuf":
+        raise InputError("These rows must hold only numbers, as did those that the model was fitted on.")
+    return values.reshape(len(values), int(np.prod(values.shape[1:])))

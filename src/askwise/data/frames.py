@@ -29,7 +29,10 @@ def as_values(column: Any) -> Values:
         return np.asarray(series.to_numpy() if plain else np.array(series.to_list(), dtype=object))
     if np.ma.isMaskedArray(column):
         return np.where(column.mask, None, column.data)  # type: ignore[call-overload,no-any-return]
-    values = np.asarray(column)
+    try:
+        values = np.asarray(column)
+    except ValueError:  # rows of unequal length
+        return np.fromiter(column, dtype=object)
     # NumPy would turn the NaN in ["a", nan] into text.
     return np.array(column, dtype=object) if values.dtype.kind == "U" else values
 
@@ -73,7 +76,7 @@ def as_frame(rows: Rows) -> pl.DataFrame | None:
         return None
     series = []
     for name, column in columns.items():
-        if len(getattr(column, "shape", ())) > 1:
+        if len(getattr(column, "shape", ())) > 1 or (isinstance(column, pl.Series) and column.dtype == pl.Array):
             block = np.asarray(column).reshape(len(column), -1)
             series += [as_series(part, f"{name}[{place}]") for place, part in enumerate(block.T)]
         else:

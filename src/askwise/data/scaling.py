@@ -40,8 +40,10 @@ class Scaler:
 
     def __init__(self, matrix: Floats) -> None:
         finite = np.isfinite(matrix)
+        # A power of two changes no digit, and keeps squares and cubes from overflowing.
+        self._unit = np.ldexp(1.0, -np.frexp(np.abs(np.where(finite, matrix, 0.0)).max(axis=0, initial=0))[1])
         self._warps = {}
-        sample = matrix[:: len(matrix) // _STATISTICS_ROWS + 1]
+        sample = matrix[:: len(matrix) // _STATISTICS_ROWS + 1] * self._unit
         for place, column in enumerate(sample.T):
             if warp := _tail_warp(column[np.isfinite(column)]):
                 self._warps[place] = warp
@@ -49,7 +51,7 @@ class Scaler:
         count = np.maximum(finite.sum(axis=0), 1)
         self._mean = warped.sum(axis=0) / count
         spread = np.sqrt((np.where(finite, warped - self._mean, 0.0) ** 2).sum(axis=0) / count)
-        self._spread = np.where(spread > 1e-12 * np.abs(self._mean), spread, np.maximum(np.abs(self._mean), 1))
+        self._spread = np.where(spread > 1e-12 * np.abs(self._mean), spread, np.maximum(np.abs(self._mean), self._unit))
 
     def __call__(self, matrix: Floats) -> Floats:
         scaled = self._warped(matrix)
@@ -59,7 +61,7 @@ class Scaler:
         return np.nan_to_num(clipped, copy=False)
 
     def _warped(self, matrix: Floats) -> Floats:
-        warped = np.array(matrix, dtype=np.float64)
+        warped = matrix * self._unit
         for place, (origin, width) in self._warps.items():
             warped[:, place] = np.arcsinh((warped[:, place] - origin) / width)
         return warped

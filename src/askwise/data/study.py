@@ -28,7 +28,7 @@ class Request:
     id: str | None = None
     ignore: Sequence[str] = ()
     features: Sequence[str] = ()
-    group: str | None = None
+    group: Sequence[str] = ()
     task: str | None = None
     non_numeric: str | None = None
     classes: Sequence[str] = ()
@@ -90,7 +90,8 @@ def load_study(request: Request) -> Study:
         read_target(values[name], name, request.task, request.non_numeric, typed_by_hand=True, keep=request.classes)
         for name in targets
     ]
-    groups = read_groups(values[find_column(request.group, table.columns)], values.height) if request.group else None
+    grouping = _find_all(request.group, table)
+    groups = read_groups(values[grouping if len(grouping) > 1 else grouping[0]], values.height) if grouping else None
     examples = Examples(values[candidates], read, groups, None, {}, {})
 
     excluded = np.zeros(values.height, dtype=bool)
@@ -115,7 +116,9 @@ def _stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> 
     features = _find_all(request.features, table)
     roles = {name: "not in --features" for name in table.columns if features and name not in features + targets}
     roles |= dict.fromkeys(_find_all(request.ignore, table), "ignored")
-    for option, role in (request.id, IDENTIFIER), (request.group, "group"):
+    # One column that names groups is a kind of id. Several, such as a recipe's ingredients, stay features.
+    grouping = _find_all(request.group, table)
+    for option, role in (request.id, IDENTIFIER), (grouping[0] if len(grouping) == 1 else None, "group"):
         if option and (name := find_column(option, table.columns)) not in features:
             roles[name] = role
     if clash := [name for name in targets if name in roles or name in features]:

@@ -138,7 +138,7 @@ def _require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence
 def _results(frame: pl.DataFrame, target: str) -> set[tuple[object, object]]:
     if target not in frame.columns:
         return set()
-    rows = frame.get_column(ROW_COLUMN, default=pl.Series([None] * frame.height))
+    rows = frame.get_column(ROW_COLUMN, default="line " + pl.int_range(frame.height, eager=True).cast(pl.String))
     cells = stripped(frame[target])
     values = [cell if np.isnan(number) else number for cell, number in zip(cells, numbers(cells), strict=True)]
     entries = zip(stripped(rows), values, is_missing(cells), strict=True)

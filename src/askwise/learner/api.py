@@ -86,7 +86,7 @@ def pick(
     if predictions is not None and model is not None:
         raise InputError("Give either model= or predictions=, not both.")
     model = checked_model(model, fit_params)
-    if predictions is not None and task is None and np.ndim(y) == 1 and np.shape(predictions)[1:] > (1,):
+    if predictions is not None and task is None and np.ndim(y) <= 1 and np.shape(predictions)[1:] > (1,):
         task = "classification"
     examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
     if predictions is not None:

@@ -18,6 +18,7 @@ from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.data.examples import Examples
 from askwise.data.features import Features
 from askwise.data.pool import Chunk, Pool
+from askwise.data.rows import count_rows
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
 from askwise.learner.picking import METHODS, PLAIN_METHODS, Picker
@@ -55,7 +56,7 @@ class Learner:
         self.notes += [f"{t.name!r} has no labels yet." for t in examples.targets if not t.labelled.any()]
         with self._working():
             outputs = np.hstack([target.take(rows).as_outputs() for target in examples.targets])
-            self._features = Features(examples.X, examples.labelled, outputs, columns)
+            self._features = Features(examples.X, examples.labelled, outputs, columns, not isinstance(model, str))
             self.columns, self.pool = self._features.columns, Pool(examples.X, self._features, predictions)
             self.labelled = Chunk(self.pool, rows)
             self._unlabelled = np.flatnonzero(~examples.labelled)
@@ -81,6 +82,8 @@ class Learner:
             return Guided(guides, examples, seed)
         if name in BLENDS:
             return Predictor(guides, on_scales(replace(examples, X=X), guides), seed)
+        if len({target.task for target in examples.targets}) > 1:
+            raise InputError("One model cannot fit both numbers and classes. Use the default model for such targets.")
         return Refitted(model, guides, examples, self.labelled, seed, shards)
 
     def _groups(self, stated: Positions | None) -> Positions:
@@ -158,7 +161,7 @@ class Learner:
         """Choose ``n`` of ``rows``. ``pending`` are other rows, whose labels are on their way."""
         with self._working():
             pool = Pool(rows, self._features)
-            asked = pool if pending is None or not len(pending) else Pool(pending, self._features)
+            asked = pool if pending is None or not count_rows(pending) else Pool(pending, self._features)
             waiting = Chunk(asked, np.arange(0 if asked is pool else len(asked)))
         return self.pick_among(pool, np.arange(len(pool)), waiting, n, goal, method)
 

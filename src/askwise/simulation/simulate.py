@@ -117,12 +117,12 @@ def simulate_examples(
         raise InputError("A simulation takes one target. Run it for each in turn.")
     if (labelled := np.flatnonzero(examples.labelled)).size < LEAST_ROWS:
         raise InputError(f"A simulation needs at least {LEAST_ROWS} labelled rows, and there are {len(labelled)}.")
-    features = Features(examples.X, examples.labelled, np.empty((0, 1)), columns)
+    features = Features(examples.X, examples.labelled, np.empty((0, 1)), columns, not isinstance(model, str))
     table = examples.take(labelled)
     target, pool = table.targets[0], Pool(table.X, features)
     notes = [*leak_notes(pool.plain, target), *target.notes]
 
-    groups = _groups(pool, table.groups)
+    groups = _groups(pool, table.groups, notes)
     run_seeds = [child_seed(seed, "replay", run) for run in range(seeds)]
     most = max(MAX_POOL_ROWS, 3 * ((start or 0) + rounds * (n or 0)))
     splits = [split_rows(groups, run_seed, most) for run_seed in run_seeds]
@@ -160,16 +160,16 @@ def simulate_examples(
     )
 
 
-def _groups(pool: Pool, stated: Positions | None) -> Positions:
-    """Keep replicates and the user's groups on one side of the split."""
-    replicates = number_by_first_row(pool.hashes)
-    groups = replicates if stated is None else join_groups(number_by_first_row(stated), replicates)
-    if np.bincount(groups).max() > len(groups) / 2:
-        raise InputError(
-            "More than half of the labelled rows are copies of one row or lie in one group, so there is no fair "
-            "way to hold some out. Use finer groups, or add columns that tell the rows apart."
-        )
-    return groups
+def _groups(pool: Pool, stated: Positions | None, notes: list[str]) -> Positions:
+    """Keep the user's groups on one side of the split, and replicates too if enough distinct rows remain."""
+    stated = np.arange(len(pool)) if stated is None else number_by_first_row(stated)
+    joined = join_groups(stated, number_by_first_row(pool.hashes))
+    if np.bincount(stated).max() > len(stated) / 2:
+        raise InputError("One group holds more than half of the labelled rows, so none can be held out fairly.")
+    if np.bincount(joined).max() > max(len(joined) / 8, np.bincount(stated).max()):
+        notes.append("So many rows have the same features that copies of a row are among both labels and test rows.")
+        return stated
+    return joined
 
 
 def _schedule(available: int, start: int | None, n: int | None, rounds: int) -> Schedule:
