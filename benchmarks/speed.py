@@ -36,11 +36,16 @@ def fastest(job, repeats=3):
     return min(times), result
 
 
-def real_contrasts(name, model, shards):
-    data = load(name)
-    rows = np.random.default_rng(0).permutation(len(data.y))[:1_024]
+def real_contrasts(name, model, shards, count=None):
+    """No table is as large as wanted, so a pool of ``count`` rows lies between random pairs of its rows."""
+    data, rng = load(name), np.random.default_rng(0)
+    pool = data.matrix
+    if count:
+        near, far = pool[rng.integers(len(pool), size=(2, count))]
+        pool = near + rng.uniform(0, 0.25, (count, 1)) * (far - near)
+    rows = rng.permutation(len(data.y))[:1_024]
     halves = askwise.half_sample(model, data.matrix[rows], data.y[rows], shards=shards)
-    return halves.covariance(data.matrix).factor.astype(np.float32)
+    return halves.covariance(pool).factor.astype(np.float32)
 
 
 def variance_left(factor, rows, noise):
@@ -67,8 +72,12 @@ def selection():
         return [name, size, f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.0f}x", f"{excess:+.2%}"]
 
     rows = [compare("Gaussian", gaussian(*shape)) for shape in [(200_000, 47), (1_000_000, 47), (100_000, 255)]]
-    rows.append(compare("diamonds, LightGBM", real_contrasts("diamonds", LGBMRegressor(verbose=-1), 48)))
-    rows.append(compare("protein_casp, network", real_contrasts("protein_casp", askwise.NetworkRegressor(), 256)))
+    for name, model, shards, count in [
+        ("diamonds", LGBMRegressor(verbose=-1), 48, 200_000),
+        ("protein_casp", askwise.NetworkRegressor(), 256, 100_000),
+        ("diamonds", LGBMRegressor(verbose=-1), 48, None),
+    ]:
+        rows.append(compare(f"{name}, {type(model).__name__}", real_contrasts(name, model, shards, count)))
     print_table(["Factor", "Size", "askwise (s)", "BAIT (s)", "Ratio", "Variance left over exact greedy"], rows)
 
 

@@ -64,4 +64,4 @@ class Scaler:
         warped = matrix * self._unit
         for place, (origin, width) in self._warps.items():
             warped[:, place] = np.arcsinh((warped[:, place] - origin) / width)
-        return warped
+        return np.asarray(warped)

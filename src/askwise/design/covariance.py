@@ -1,6 +1,5 @@
 """The covariance of a model's predictions, held as a thin factor."""
 
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from askwise.design.arrays import as_floats, double, flat, like, namespace, take
 
 MAX_DENSE_SIZE = 10_000
 MAX_RANK = 8_192
-_CHUNK_VALUES = 2**20
+_CHUNK_VALUES = 2**18
 
 
 class Covariance:
@@ -97,9 +96,10 @@ class Covariance:
         factor = namespace(self.blocks).reshape(times(self.blocks, H), self.factor.shape)
         return Covariance(factor, self.noise, self.residual)
 
-    @cached_property
     def row_chunks(self) -> list[slice]:
-        return chunks(len(self), max(_CHUNK_VALUES // (self.outputs * self.rank), self.rank))
+        """Cut the rows into parts that fit a core's cache."""
+        size = max(_CHUNK_VALUES // (self.outputs * self.rank), 8 * self.rank)
+        return chunks(len(self), size)
 
     def gram(self, weights: Array | None = None) -> Array:
         """Return ``factor.T @ diag(weights) @ factor`` in float64."""
@@ -112,7 +112,7 @@ class Covariance:
             with np.errstate(all="ignore"):
                 return double(flat(part).mT @ flat(part))
 
-        gram: Array = sum(map_threads(of_chunk, self.row_chunks))
+        gram: Array = sum(map_threads(of_chunk, self.row_chunks()))
         if not xp.all(xp.isfinite(gram)):
             raise InputError("The factor holds NaN, infinity or numbers too large to square.")
         return gram

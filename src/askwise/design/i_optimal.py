@@ -14,8 +14,9 @@ from askwise.design.posterior import Posterior, Step
 
 SHORTLIST_ROWS = 4_096
 SCOUT_ROWS = 256
-# Picks from the lower half of the shortlist mean that rows just outside it are as good.
-DEEP_PICKS_PER_SCAN = 4
+# Picks from the lower half of the shortlist mean that rows outside it may be better still. One such pick is
+# let pass for so many ranks, since a pick changes less, and a scan costs more, the higher the rank is.
+RANKS_PER_DEEP_PICK = 48
 
 
 class Gains:
@@ -91,7 +92,7 @@ class IOptimal:
             not self._candidates.available[self._rows[place]]
             or not gains[place] >= self._allowed_fall * self._first_best
             or self._first_gains[place] < self._entry_gain  # a scout won
-            or self._deep_picks > DEEP_PICKS_PER_SCAN
+            or self._deep_picks > self._posterior.covariance.rank // RANKS_PER_DEEP_PICK
         )
         return None if stale else place
 
@@ -116,10 +117,10 @@ class IOptimal:
     def _shortlist(self, basis: tuple[Array, Array]) -> Positions:
         """Keep the best rows, and scouts drawn from the rest, whose winning shows that a scan is due."""
         posterior, candidates = self._posterior, self._candidates
-        parts = map_threads(lambda rows: Gains(posterior, rows, basis).values(), posterior.covariance.row_chunks)
+        parts = map_threads(lambda rows: Gains(posterior, rows, basis).values(), posterior.covariance.row_chunks())
         gains = np.where(candidates.available, np.concatenate(parts), np.float32(-1))
         top = np.partition(gains, -SHORTLIST_ROWS)[-SHORTLIST_ROWS:]
-        self._entry_gain, self._median_gain = top[0] * (1 - 1e-4), np.median(top)
+        self._entry_gain, self._median_gain = top[0] * (1 - 1e-4), np.median(top) * (1 - 1e-4)
         # Among very many equal gains, the key decides who enters.
         tied = np.flatnonzero(gains == top[0])
         tied = tied[np.argsort(-candidates.keys[tied])[:SHORTLIST_ROWS]]
