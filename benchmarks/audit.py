@@ -10,6 +10,7 @@ import numpy as np
 from datasets import load, table_names
 from peers import user_model
 from sklearn.metrics import average_precision_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from tables import geometric_mean, print_table
 
 import askwise
@@ -32,13 +33,13 @@ def corrupted_sample(data, seed):
 
 
 def cleanlab_quality(model, X, y, task, seed):
-    from cleanlab import classification
+    from cleanlab import rank
     from cleanlab.regression import learn
 
     if task == "regression":
         return learn.CleanLearning(model, seed=seed).find_label_issues(X, y)["label_quality"]
-    folds = int(np.clip(np.bincount(y).min(), 2, 5))  # it needs each class in every fold
-    return classification.CleanLearning(model, seed=seed, cv_n_folds=folds).find_label_issues(X, y)["label_quality"]
+    folds = StratifiedKFold(5, shuffle=True, random_state=seed)
+    return rank.get_label_quality_scores(y, cross_val_predict(model, X, y, cv=folds, method="predict_proba"))
 
 
 def precisions(name, seed):

@@ -280,6 +280,12 @@ def test_sample_weights_silence_rows():
     assert rmse(learner.predict(X), truth) < 0.5
 
 
+def test_a_class_whose_only_label_has_no_weight_is_never_predicted():
+    X, y, _ = classes()
+    y[0] = "absent"
+    assert "absent" not in askwise.fit(X, y, sample_weight=np.arange(400) > 0).predict(X)
+
+
 def test_a_learner_survives_pickling():
     X, y, _ = numbers()
     learner = askwise.fit(X, y)

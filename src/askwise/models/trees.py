@@ -24,6 +24,9 @@ class FoldTrees:
             kind, share = (DecisionTreeClassifier, "sqrt") if best_splits else (ExtraTreeClassifier, 0.5)
             labels = lesson.Y.argmax(axis=1)
 
+        # A tree has no column for a class without a label.
+        self._columns = np.unique(labels) if lesson.classify else np.zeros(1, dtype=int)
+
         def grow(weights: Floats) -> Any:
             if best_splits and np.count_nonzero(weights) > 20:
                 # A soft bootstrap, which seldom loses a class that has one example.
@@ -41,4 +44,6 @@ class FoldTrees:
         return np.stack([self._predict(place, X) for place in range(len(self._folds))])
 
     def _predict(self, place: int, X: Floats) -> Floats:
-        return np.asarray(sum(tree.predict(X) for tree in self._folds[place]) / _TREES_PER_FOLD)
+        outputs = np.zeros((len(X), self.held_out.shape[1]))
+        outputs[:, self._columns] = sum(tree.predict(X) for tree in self._folds[place]) / _TREES_PER_FOLD
+        return outputs

@@ -8,6 +8,7 @@ from askwise.core.errors import listed
 from askwise.core.results import Audit, Batch, ErrorEstimate, Outlook, Simulation
 from askwise.data.study import Study
 
+_MOST_NAMES = 40
 _KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 
 
@@ -40,8 +41,8 @@ def study_lines(study: Study) -> list[str]:
         else:
             unused[column.role].append(column.name)
     # A column with a remark must not be among those that a long list leaves out.
-    lines += [f"{_KINDS[kind]}: {listed(_remarks_first(names), 12)}." for kind, names in by_kind.items()]
-    lines += [f"Not used ({role}): {listed(names, 12)}." for role, names in unused.items()]
+    lines += [f"{_KINDS[kind]}: {listed(_remarks_first(names), _MOST_NAMES)}." for kind, names in by_kind.items()]
+    lines += [f"Not used ({role}): {listed(names, _MOST_NAMES)}." for role, names in unused.items()]
     return lines
 
 
@@ -92,7 +93,7 @@ def batch_lines(batch: Batch) -> list[str]:
 
 def simulation_lines(simulation: Simulation) -> list[str]:
     seeds, measure = len(simulation.errors["random"]), simulation.measure
-    lines = [f"After {simulation.labels[-1]:,} labels, over {seeds} replays:"]
+    lines = [f"After {simulation.labels[-1]:,} labels, over {seeds} replay{'s' * (seeds > 1)}:"]
     for method, errors in simulation.errors.items():
         f1 = f", macro-F1 {simulation.macro_f1[method][:, -1].mean():.3f}" if simulation.macro_f1 else ""
         lines.append(f"  {method}: {measure} {amount(np.exp(np.log(errors[:, -1] + 1e-300).mean()), measure)}{f1}")
