@@ -138,7 +138,9 @@ def test_opposite_and_distant_targets_neither_cancel_nor_drown():
 
 def test_rows_that_lack_one_target_are_candidates_once_no_others_are():
     X, y, truth = numbers(100)
-    assert_sound(askwise.pick(X, {"cheap": truth, "dear": y}, 8, "gp"), range(60, 100), 8)
+    batch = askwise.pick(X, {"cheap": truth, "dear": y}, 8, "gp")
+    assert_sound(batch, range(60, 100), 8)
+    assert batch.gain.min() > 0
 
 
 @pytest.mark.parametrize("model", [None, "forest"])
@@ -233,6 +235,7 @@ def test_frames_need_no_preparation(rng):
         "site": "constant",
         "operator": "filled only where the target is",
     }
+    assert "row (identifier)" in learner.notes[0]
     assert rmse(learner.predict(frame), truth) < 0.25
     assert np.isfinite(learner.predict(frame[:5].assign(kind="unseen", shop=None))).all()
     with pytest.raises(askwise.InputError, match="'size'"):

@@ -107,7 +107,7 @@ def dates(cells: pl.Series) -> pl.Series | None:
 def _read_dates(text: pl.Series, day_format: str) -> pl.Series:
     readings = [text.str.to_datetime(day_format + time, time_unit="us", strict=False) for time in _TIME_FORMATS]
     moments = pl.select(pl.coalesce(readings)).to_series()
-    return moments.set((moments.dt.year() < 1000).fill_null(False), None)
+    return pl.select(pl.when(moments.dt.year() >= 1000).then(moments)).to_series()
 
 
 def category_keys(cells: pl.Series) -> pl.Series:

@@ -173,7 +173,7 @@ def _is_identifier(values: pl.Series, typed: pl.Series) -> bool:
         return False
     if named_so:
         return distinct > min(0.9 * filled, 100)
-    if distinct < filled or filled < _LEAST_ID_ROWS:
+    if distinct < filled or filled < _LEAST_ID_ROWS or values.dtype.is_float():
         return False
     # Row numbers, perhaps shuffled or with a few rows deleted; or codes such as 007.
     counts_rows = np.ptp(numbers) < 1.2 * filled and (numbers.min() <= 2 or np.all(np.diff(numbers) > 0))

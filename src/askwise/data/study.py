@@ -165,7 +165,8 @@ def _filled(column: pl.Series, rows: Positions, results: pl.Series, path: Path |
     answered &= ~cells.is_missing(results) | cells.is_missing(column.gather(rows))
     rows, results = rows[answered.to_numpy()], results.filter(answered)
     before = column.gather(rows)
-    column = column.clone().scatter(rows, results)
+    distinct, first = np.unique(rows, return_index=True)
+    column = column.clone().scatter(distinct, results.gather(first))
     if path is None:
         return column, []
     if (clashing := rows[~agree(column.gather(rows), results, rounding=1e-9)]).size:

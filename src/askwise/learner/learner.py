@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from askwise.core.errors import InputError, TooLargeError, require_choice, require_count
+from askwise.core.errors import InputError, TooLargeError, listed, require_choice, require_count
 from askwise.core.executor import one_thread, using_workers
 from askwise.core.progress import announce_duration
 from askwise.core.results import Batch, ErrorEstimate, Forecast, Outlook
@@ -37,7 +37,8 @@ class Learner:
     Attributes:
         notes: What was decided from the data, in sentences.
         columns: What became of each column of a data frame.
-        pool: The rows given to ``fit``, labelled or not.
+
+    ``pool``, ``labelled``, ``judges``, ``predictor`` and ``pick_among`` serve askwise's other parts, and may change.
     """
 
     def __init__(
@@ -58,6 +59,8 @@ class Learner:
             outputs = np.hstack([target.take(rows).as_outputs() for target in examples.targets])
             self._features = Features(examples.X, examples.labelled, outputs, columns, not isinstance(model, str))
             self.columns, self.pool = self._features.columns, Pool(examples.X, self._features, predictions)
+            if columns is None and (unused := [f"{c.name} ({c.role})" for c in self.columns if not c.kind]):
+                self.notes.append(f"Not used as askwise's features: {listed(unused, 20)}.")
             self.labelled = Chunk(self.pool, rows)
             self._unlabelled = np.flatnonzero(~examples.labelled)
             self._targets = examples.targets
@@ -178,11 +181,15 @@ class Learner:
         if n > MAX_BATCH:
             raise TooLargeError(f"A batch of {n:,} is past the limit of {MAX_BATCH:,}. Pick it in parts, as pending.")
         with self._working():
-            seen = np.concatenate([self.labelled.hashes, pending.hashes])
+            known = self.labelled
+            if pool is self.pool:
+                # A candidate may have labels for some of the targets.
+                known = Chunk(pool, np.setdiff1d(known.positions, candidates, assume_unique=True))
+            seen = np.concatenate([known.hashes, pending.hashes])
             distinct = merge_duplicates(candidates, pool.hashes[candidates], seen, self._seed)
             has_probabilities = self._model_is_given and [t.task for t in self._targets] == ["classification"]
             probabilities = pool.inputs if has_probabilities else None
-            picker = Picker(pool, self._predictor, self.labelled.X, pending, self._seed, probabilities)
+            picker = Picker(pool, self._predictor, known.X, pending, self._seed, probabilities)
             picks = picker.pick(distinct.fresh, distinct.counts, min(n, len(distinct.fresh)), method)
             copies = distinct.copies[: n - len(picks.rows)]
             if len(copies):
