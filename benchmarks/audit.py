@@ -1,8 +1,9 @@
 """Finding corrupted labels: average precision, against cleanlab with the same model.
 
-python benchmarks/audit.py
+python benchmarks/audit.py [regression | classification]
 """
 
+import sys
 import warnings
 
 import joblib
@@ -55,7 +56,7 @@ def precisions(name, seed):
 
 
 if __name__ == "__main__":
-    names = table_names()
+    names = table_names(*sys.argv[1:])
     runs = joblib.Parallel(-1)(joblib.delayed(precisions)(name, seed) for name in names for seed in range(SEEDS))
     means = np.reshape(runs, (len(names), SEEDS, 3)).mean(axis=1)
     ratios = means[:, 1:] / means[:, :1]

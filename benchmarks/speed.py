@@ -65,7 +65,7 @@ def selection():
         ours, picks = fastest(lambda: askwise.select(askwise.Covariance(factor, noise), PICKS))
         bait = {"base_kernel": "linear", "kernel_transforms": [], "selection_method": "bait", "bait_sigma": noise**0.5}
         # One empty training row, and no backward pass, leave BAIT the same problem.
-        theirs, _ = fastest(lambda: bmdal_select(PICKS, 0 * factor[:1], factor, models=[None], **bait), 2)
+        theirs, _ = fastest(lambda: bmdal_select(PICKS, 0 * factor[:1], factor, models=[None], **bait), 1)
         exact = askwise.select(covariance, PICKS, exact=True)
         excess = variance_left(factor, picks.rows, noise) / variance_left(factor, exact.rows, noise) - 1
         size = " x ".join(f"{length:,}" for length in factor.shape)

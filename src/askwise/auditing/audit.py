@@ -14,6 +14,7 @@ from askwise.core.types import Floats, Mask, Rows
 from askwise.data.columns import Column
 from askwise.data.examples import Examples, gather
 from askwise.data.pool import Chunk
+from askwise.data.targets import Target
 from askwise.design.influence import influence
 from askwise.learner.api import checked_model
 from askwise.learner.learner import Learner
@@ -24,8 +25,6 @@ from askwise.sources.half_sampling import HalfSample
 LEAST_LABELS = 10
 _SHARDS = 24
 _POOL_SAMPLE_ROWS = 5_000
-# A label stands out beyond this many deviations, or if held-out models give it less than this probability.
-_SUSPECT = {"regression": 4.0, "classification": 0.9}
 _MOST_SET_ASIDE = 0.1
 
 
@@ -62,7 +61,9 @@ def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Colu
         first = Learner(examples, model, seed, columns=columns, shards=_SHARDS)
         _, suspicion = _second_opinion(first, examples, usable)
         aside = np.zeros(len(examples), dtype=bool)
-        aside[rows] = suspicion > max(0.8 * _SUSPECT[target.task], float(np.quantile(suspicion, 1 - _MOST_SET_ASIDE)))
+        aside[rows] = suspicion > max(
+            _threshold(target, strict=False), float(np.quantile(suspicion, 1 - _MOST_SET_ASIDE))
+        )
         cleaned = replace(examples, targets=[replace(target, values=np.where(aside, np.nan, target.values))])
         second = (
             Learner(cleaned, model, seed, columns=first.columns or None, shards=_SHARDS // 2) if aside.any() else first
@@ -77,9 +78,16 @@ def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Colu
         prediction[order],
         suspicion[order],
         reach[order],
-        int(np.sum(suspicion > _SUSPECT[target.task])),
+        int(np.sum(suspicion > _threshold(target, strict=True))),
         tuple(second.notes),
     )
+
+
+def _threshold(target: Target, strict: bool) -> float:
+    """Return the suspicion at which a label stands out, or if not ``strict``, is set aside for the second pass."""
+    if target.task == "regression":
+        return 4.0 if strict else 3.2
+    return 1 - (0.2 if strict else 0.5) / target.width
 
 
 def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple[Any, Floats]:
@@ -92,8 +100,7 @@ def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple
         outputs[unseen] = predictor.outputs(Chunk(learner.pool, unseen))[0]
     outputs, Y = outputs[rows], target.as_outputs()[rows]
     if target.task == "classification":
-        own, rival = np.vecdot(outputs, Y), (outputs * (1 - Y)).max(axis=1)
-        return target.classes[outputs.argmax(axis=1)], 1 - (own + 1e-3) / (own + rival + 2e-3)
+        return target.classes[outputs.argmax(axis=1)], 1 - np.vecdot(outputs, Y)
     # A label set aside can lie outside the domain of a logarithm chosen without it.
     errors = np.abs(scale.forward(scale.within_domain(Y)) - outputs)[:, 0]
     deviation = learner.judges[0].error_bars.deviation(Chunk(learner.pool, rows).X, outputs)

@@ -115,7 +115,7 @@ class Audit:
     rows: Positions
     label: Values = field(repr=False)
     prediction: Values = field(repr=False)  # by models that did not see the row
-    suspicion: Floats = field(repr=False)  # in standard deviations, or the rival class's share of the two probabilities
+    suspicion: Floats = field(repr=False)  # in standard deviations, or one less the label's probability
     influence: Floats = field(repr=False)  # the rise in variance without the row, where the average is one
     suspects: int  # how many of the first rows stand out
     notes: tuple[str, ...]
