@@ -25,7 +25,7 @@ class FoldTrees:
             labels = lesson.Y.argmax(axis=1)
 
         # A tree has no column for a class without a label.
-        self._columns = np.unique(labels) if lesson.classify else np.zeros(1, dtype=int)
+        self._columns = np.unique(labels).astype(int) if lesson.classify else np.zeros(1, dtype=int)
 
         def grow(weights: Floats) -> Any:
             if best_splits and np.count_nonzero(weights) > 20:
