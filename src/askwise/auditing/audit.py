@@ -12,13 +12,12 @@ from askwise.core.results import Audit
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Rows
 from askwise.data.columns import Column
-from askwise.data.examples import Examples, gather
+from askwise.data.examples import Examples
 from askwise.data.pool import Chunk
 from askwise.data.targets import Target
 from askwise.design.influence import influence
-from askwise.learner.api import checked_model
+from askwise.learner.api import read_arguments
 from askwise.learner.learner import Learner
-from askwise.models.adapter import task_of
 from askwise.models.named import BLENDS, named_estimator
 from askwise.sources.half_sampling import HalfSample
 
@@ -42,8 +41,7 @@ def audit(
     workers: int | None = None,
 ) -> Audit:
     """Rank the labelled rows, the one most worth checking again first. The arguments are those of ``fit``."""
-    model = checked_model(model, fit_params)
-    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
     with using_workers(workers):
         return audit_examples(examples, model, seed)
 

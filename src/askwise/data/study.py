@@ -76,10 +76,11 @@ def load_study(request: Request) -> Study:
         keys = [identifier] if identifier else _key_columns(describe())
         for path in request.results:
             results = _read_like(path, table, notes, targets)
-            rows = match_rows(values, plain(results), keys, path, by_id=bool(identifier))
+            plain_results = plain(results)
+            rows = match_rows(values, plain_results, keys, path, by_id=bool(identifier))
             pending[rows] = True
             for name in (name for name in targets if name in results.columns):
-                column, note = _filled(values[name], rows, plain(results)[name], path)
+                column, note = _filled(values[name], rows, plain_results[name], path)
                 values, notes = values.with_columns(column), notes + note
                 as_typed = as_typed.with_columns(_filled(as_typed[name], rows, results[name], path=None)[0])
 

@@ -43,8 +43,7 @@ def fit(
             ``"bounds"``, ``"failures"`` or ``"unmeasured"``.
         workers: How many cores to use; all by default. No result depends on it.
     """
-    model = checked_model(model, fit_params)
-    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
     return Learner(examples, model, seed, workers)
 
 
@@ -85,10 +84,9 @@ def pick(
     check_request(n, goal, method)
     if predictions is not None and model is not None:
         raise InputError("Give either model= or predictions=, not both.")
-    model = checked_model(model, fit_params)
     if predictions is not None and task is None and np.ndim(y) <= 1 and np.shape(predictions)[1:] > (1,):
         task = "classification"
-    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
     if predictions is not None:
         examples, predictions = _with_predictions(examples, predictions)
     waiting = _as_mask(pending, len(examples), "pending")
@@ -97,7 +95,17 @@ def pick(
     return pick_own_rows(learner, examples, offered, waiting, n, goal, method)
 
 
-def checked_model(model: Any, fit_params: Mapping[str, Any] | None = None) -> Any:
+def read_arguments(
+    X: Rows,
+    y: Any,
+    model: Any,
+    task: str | None,
+    groups: Any,
+    sample_weight: Any,
+    fit_params: Mapping[str, Any] | None,
+    non_numeric: str | None,
+) -> tuple[Any, Examples]:
+    """Check the arguments that ``fit``, ``pick``, ``simulate`` and ``audit`` share."""
     model = "blend" if model is None else model
     if not isinstance(model, str):
         check_model(model)
@@ -105,7 +113,7 @@ def checked_model(model: Any, fit_params: Mapping[str, Any] | None = None) -> An
         raise InputError("fit_params are for a model of your own; askwise's take none.")
     else:
         require_choice("model", model, NAMES)
-    return model
+    return model, gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
 
 
 def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:

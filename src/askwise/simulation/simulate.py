@@ -16,13 +16,12 @@ from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.columns import Column
 from askwise.data.duplicates import join_groups, number_by_first_row
-from askwise.data.examples import Examples, gather
+from askwise.data.examples import Examples
 from askwise.data.features import Features
 from askwise.data.pool import Chunk, Pool
-from askwise.learner.api import checked_model
+from askwise.learner.api import read_arguments
 from askwise.learner.learner import Learner
 from askwise.learner.picking import METHODS
-from askwise.models.adapter import task_of
 from askwise.simulation.leaks import leak_notes
 from askwise.simulation.replay import MAX_POOL_ROWS, Known, Split, error_of, macro_f1, replay, split_rows
 from askwise.simulation.saving import saving_with_interval, typical_curve
@@ -91,8 +90,7 @@ def simulate(
     Each of ``seeds`` replays holds out a quarter of the rows, labels ``start`` others at random, then picks
     ``rounds`` batches of ``n``. Both sizes are 64 unless the table is too small for that.
     """
-    model = checked_model(model, fit_params)
-    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
     with using_workers(workers):
         return simulate_examples(examples, model, methods, n, start, rounds, seeds, seed)
 
