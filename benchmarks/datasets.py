@@ -50,3 +50,11 @@ def load(name):
     y = frame[entry["target"]].to_numpy()
     y = y.astype(float) if entry["task"] == "regression" else np.unique(y, return_inverse=True)[1]
     return Dataset(name, entry["task"], frame.drop(entry["target"]), y)
+
+
+@cache
+def mnist():
+    """Return the training images (60,000 x 784, from 0 to 1) and labels, then the test ones."""
+    with np.load(FOLDER / catalog()["mnist"]["file"]) as arrays:
+        images = {part: arrays[f"x_{part}"].reshape(-1, 784).astype(np.float32) / 255 for part in ("train", "test")}
+        return images["train"], arrays["y_train"].astype(int), images["test"], arrays["y_test"].astype(int)

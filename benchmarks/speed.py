@@ -3,14 +3,9 @@
 python benchmarks/speed.py [selection] [round] [halves] [start]
 """
 
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
-
-if {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
-    raise SystemExit("Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE: they slow NumPy down.")
 
 import numpy as np
 from datasets import load
@@ -18,22 +13,12 @@ from peers import Bmdal, bmdal_select
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from tables import print_table
+from timing import fastest
 
 import askwise
 from askwise.simulation.replay import Known
 
 PICKS = 256
-
-
-def fastest(job, repeats=3):
-    """Return the least time of a few runs, and the last result."""
-    times = []
-    for _ in range(repeats):
-        time.sleep(0.3)  # the other side's idle threads spin for a while
-        began = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - began)
-    return min(times), result
 
 
 def real_contrasts(name, model, shards, count=None):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from askwise.core.results import ErrorEstimate as ErrorEstimate
     from askwise.core.results import Forecast as Forecast
     from askwise.core.results import Outlook as Outlook
+    from askwise.core.results import Passage as Passage
     from askwise.core.results import Saving as Saving
     from askwise.core.results import Selection as Selection
     from askwise.core.results import Simulation as Simulation
@@ -28,9 +29,13 @@ if TYPE_CHECKING:
     from askwise.learner.learner import Learner as Learner
     from askwise.models.estimators import NetworkClassifier as NetworkClassifier
     from askwise.models.estimators import NetworkRegressor as NetworkRegressor
+    from askwise.models.kalman.estimators import KalmanClassifier as KalmanClassifier
+    from askwise.models.kalman.estimators import KalmanRegressor as KalmanRegressor
     from askwise.simulation.simulate import simulate as simulate
     from askwise.sources.half_sampling import HalfSample as HalfSample
     from askwise.sources.half_sampling import half_sample as half_sample
+    from askwise.stream.stream import Stream as Stream
+    from askwise.stream.students import Opinion as Opinion
 
 __version__ = "0.1.0"
 
@@ -46,12 +51,16 @@ _EXPORTS = {
     "design.selection": ["select"],
     "design.influence": ["influence"],
     "models.estimators": ["NetworkClassifier", "NetworkRegressor"],
+    "models.kalman.estimators": ["KalmanClassifier", "KalmanRegressor"],
+    "stream.stream": ["Stream"],
+    "stream.students": ["Opinion"],
     "core.results": [
         "Audit",
         "Batch",
         "ErrorEstimate",
         "Forecast",
         "Outlook",
+        "Passage",
         "Saving",
         "Selection",
         "Simulation",

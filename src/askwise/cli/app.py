@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 import askwise
 from askwise.cli import options as o
-from askwise.core.errors import AskwiseError
+from askwise.core.errors import AskwiseError, InputError
 
 app = typer.Typer(
     help="askwise tells you which examples to label next.",
@@ -70,7 +71,8 @@ def pick(
 @app.command()
 def predict(
     table: o.Table,
-    target: o.Target,
+    target: o.StoredTarget = None,
+    state: Annotated[Path | None, Option(metavar="FILE", help="Use the model that `askwise stream` saved.")] = None,
     output: o.Output = None,
     level: Annotated[float, Option(metavar="P", help="The share of measurements that intervals should hold.")] = 0.9,
     results: o.Results = None,
@@ -89,7 +91,60 @@ def predict(
     json: o.Json = False,
 ) -> None:
     """Predict every row, with intervals or class probabilities."""
-    _run("predict", locals())
+    arguments = dict(locals())
+    if state is not None:
+        from askwise.cli.streaming import predict_from_state
+
+        return predict_from_state(SimpleNamespace(**arguments))
+    if not target:
+        raise InputError("Name the column to predict with --target, or a stream's model with --state.")
+    return _run("predict", arguments)
+
+
+@app.command()
+def stream(
+    table: Annotated[Path, Argument(metavar="TABLE", help="A table, or - for CSV on standard input.")],
+    target: o.StoredTarget = None,
+    budget: Annotated[float | None, Option(metavar="P", help="The share of rows to ask about.  [default: 0.1]")] = None,
+    teacher: Annotated[str | None, Option(metavar="COMMAND", help=o.TEACHER_HELP)] = None,
+    state: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the answers and the model here, and resume.")
+    ] = None,
+    output: o.Output = None,
+    tolerance: Annotated[float | None, Option(metavar="E", help="Ask wherever the error may exceed this.")] = None,
+    max_calls: Annotated[int | None, Option(metavar="N", min=1, help="Never ask more often than this.")] = None,
+    bounds: Annotated[str | None, Option(metavar="LOW,HIGH", help="Ask where the criterion lies between.")] = None,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Give up on an answer after this long.")] = None,
+    labelled: Annotated[Path | None, Option(metavar="FILE", help="A labelled table to learn first.")] = None,
+    warmup: Annotated[
+        int | None, Option(metavar="N", min=0, help="Labels before the gate decides.  [default: 10]")
+    ] = None,
+    criterion: Annotated[str | None, Option(metavar="C", help="variance, margin, entropy and others.")] = None,
+    committee: Annotated[int | None, Option(metavar="N", help="Add half-sample models on this many shards.")] = None,
+    hidden: Annotated[str | None, Option(metavar="WIDTHS", help="Such as 32,16, or none for a linear model.")] = None,
+    update: Annotated[str | None, Option(metavar="U", help="uncompressed, or the paper's compressed.")] = None,
+    form: Annotated[str | None, Option(metavar="F", help="How P is held: exact, node, low-rank and others.")] = None,
+    forgetting: Annotated[
+        float | None, Option(metavar="F", help="Such as 0.995, to follow a target that drifts.")
+    ] = None,
+    level: Annotated[
+        float | None, Option(metavar="P", help="The share that intervals should hold.  [default: 0.9]")
+    ] = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    features: o.Features = None,
+    task: o.Task = None,
+    non_numeric: o.NonNumeric = None,
+    classes: o.Classes = None,
+    decimal: o.Decimal = None,
+    seed: Annotated[int | None, Option(metavar="S", min=0, help="The same seed gives the same result.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Learn row by row, and call a teacher only where it is needed."""
+    options = SimpleNamespace(**locals())
+    from askwise.cli.streaming import run_stream
+
+    run_stream(options)
 
 
 @app.command()

@@ -13,19 +13,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from askwise.cli.console import Terminal, say
-from askwise.core.errors import require_choice
+from askwise.cli.console import Terminal, print_data, say
+from askwise.cli.requests import read_request
 from askwise.core.executor import using_workers
 from askwise.core.progress import listening
-from askwise.data.study import Request, Study, load_study
+from askwise.data.study import Study, load_study
 from askwise.data.writing import as_text, check_destination, write_table
 from askwise.learner.api import candidates_of, pick_own_rows
 from askwise.learner.learner import Learner, check_request
 from askwise.models.adapter import task_of
 from askwise.models.loading import load_model
 from askwise.report import sentences, tables
-
-_DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def run(command: str, arguments: dict[str, Any]) -> None:
     ):
         warnings.simplefilter("once")
         model = load_model(options.model)
-        request = _request(options, options.task or task_of(getattr(model, "model", None)))
+        request = read_request(options, options.task or task_of(getattr(model, "model", None)))
         if options.output:
             check_destination(options.output, request.files)
         study = load_study(request)
@@ -56,29 +54,12 @@ def run(command: str, arguments: dict[str, Any]) -> None:
     if options.output:
         write_table(outcome.table, options.output, [target.name for target in study.examples.targets])
     if options.json:
-        _print(json.dumps(_as_json(study, outcome, options.output), allow_nan=False) + "\n")
+        print_data(json.dumps(_as_json(study, outcome, options.output), allow_nan=False) + "\n")
     elif not options.output:
-        _print(as_text(outcome.table))
+        print_data(as_text(outcome.table))
     say(*outcome.notes, *outcome.lines)
     if options.output:
         say(f"Wrote {outcome.table.height:,} rows to {options.output}.")
-
-
-def _request(options: SimpleNamespace, task: str | None) -> Request:
-    if options.decimal is not None:
-        require_choice("decimal mark", options.decimal, _DECIMAL_MARKS)
-    lists = {
-        name: getattr(options, name) or () for name in ("ignore", "features", "group", "classes", "pool", "results")
-    }
-    return Request(
-        options.table,
-        options.target,
-        id=options.id,
-        task=task,
-        non_numeric=options.non_numeric,
-        decimal=_DECIMAL_MARKS.get(options.decimal),
-        **lists,
-    )
 
 
 def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
@@ -152,9 +133,3 @@ def _as_json(study: Study, outcome: Outcome, output: Path | None) -> dict[str, A
         **outcome.facts,
         **data,
     }
-
-
-def _print(text: str) -> None:
-    # Bytes, so that the data is UTF-8 whatever the console's code page.
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""Progress and sentences, on standard error."""
+"""Data on standard output; progress and sentences on standard error."""
 
 import re
 import sys
@@ -14,6 +14,12 @@ def say(*lines: str) -> None:
     for line in lines:
         # A cell or a column name must not be able to steer the terminal.
         print(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line), file=sys.stderr)
+
+
+def print_data(text: str) -> None:
+    # Bytes, so that the data is UTF-8 whatever the console's code page.
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
 
 
 class Terminal(Listener):

@@ -15,6 +15,10 @@ Target = Annotated[
         help="The column to predict; blank where unmeasured. May be repeated.",
     ),
 ]
+StoredTarget = Annotated[
+    list[str] | None,
+    Option("--target", "-t", metavar="COL", help="The column to predict, unless --state has it. May be repeated."),
+]
 Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="OUT", help="Write to a .csv, .tsv, .xlsx or .parquet file, not the screen."),
@@ -51,4 +55,5 @@ Seed = Annotated[int, Option(metavar="S", min=0, help="The same seed gives the s
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="How many cores to use.  [default: all]")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
 
-METHOD_HELP = "localised, halves, I, G, cluster, margin or random."
+METHOD_HELP = "localised, halves, kalman, I, G, cluster, margin or random."
+TEACHER_HELP = "A program that speaks JSON lines, or module:function. Without one, the target column answers."

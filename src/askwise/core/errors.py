@@ -38,3 +38,8 @@ def require_choice(what: str, value: object, choices: Collection[str]) -> None:
 def require_count(what: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise InputError(f"{what} must be a whole number from {least} up, not {value!r}.")
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")

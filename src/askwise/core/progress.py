@@ -43,8 +43,12 @@ def track(steps: Iterable[T], total: int, label: str | None) -> Iterable[T]:
     return steps if label is None else _listener.get().track(steps, total, label)
 
 
+def notify(message: str) -> None:
+    _listener.get().notice(message)
+
+
 def announce_duration(work: str, seconds: float) -> None:
     """Say how long some work will take, if that is long enough to matter."""
     if seconds >= 10:
         duration = f"{round(seconds / 5) * 5} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes"
-        _listener.get().notice(f"{work} will take about {duration}.")
+        notify(f"{work} will take about {duration}.")

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from askwise.core.types import Array, Floats, Positions, Values
+from askwise.core.types import Array, Floats, Mask, Positions, Values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,6 +106,60 @@ class Batch:
         """How many of the first picks bring four fifths of the batch's gain."""
         total = self.gain.cumsum()
         return int((total < 0.8 * total[-1]).sum()) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """Rows that went through a stream. With several outputs, the first four arrays have a column for each."""
+
+    value: Values = field(repr=False)  # the teacher's label where there is one, and else the model's
+    uncertainty: Floats = field(repr=False)  # as in a Forecast, and zero for the teacher's
+    low: Floats = field(repr=False)  # NaN for classes
+    high: Floats = field(repr=False)
+    source: Values  # "model", "teacher", "given" with the row, or "failed" where the teacher had no label
+    out_of_domain: Mask = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @property
+    def asked(self) -> Mask:
+        return np.asarray(np.isin(self.source, ("teacher", "failed")))
+
+    @staticmethod
+    def unknown(count: int) -> "Passage":
+        """Return rows that came before the model knew anything."""
+        nothing = np.full(count, np.nan)
+        return Passage(nothing, nothing, nothing, nothing, np.full(count, "model"), np.zeros(count, dtype=bool))
+
+    @staticmethod
+    def exact(labels: Values, is_class: bool, source: str) -> "Passage":
+        count = len(labels)
+        bound = np.full(count, np.nan) if is_class else labels
+        return Passage(
+            labels, np.zeros(labels.shape), bound, bound, np.full(count, source), np.zeros(count, dtype=bool)
+        )
+
+    def take(self, rows: Positions | slice) -> "Passage":
+        return Passage(*(values[rows] for values in vars(self).values()))
+
+    def ending_in(self, label: Values | None, is_class: bool) -> "Passage":
+        """Return this passage with the teacher's answer, an array of one label, for its last row."""
+        if label is None:
+            return replace(self, source=np.append(self.source[:-1], "failed"))
+        exact = Passage.exact(label, is_class, "teacher")
+        return Passage.join([self.take(slice(-1)), exact]) if len(self) > 1 else exact
+
+    @staticmethod
+    def join(parts: Sequence["Passage"]) -> "Passage":
+        columns = []
+        for arrays in zip(*(vars(part).values() for part in parts), strict=True):
+            # Before the first label nobody knows how many outputs there are.
+            if (width := max(array.shape[1:] for array in arrays)) != ():
+                arrays = tuple(np.broadcast_to(array.T, (*width, len(array))).T for array in arrays)
+            is_mixed = len({array.dtype.kind in "UO" for array in arrays}) > 1
+            columns.append(np.concatenate(arrays, dtype=object if is_mixed else None))
+        return Passage(*columns)
 
 
 @dataclass(frozen=True, eq=False)

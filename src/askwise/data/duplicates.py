@@ -1,5 +1,6 @@
 """Finding rows that are copies of one another."""
 
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,15 @@ def row_hashes(table: Any) -> Values:
         return np.asarray(np.diff(totals[table.indptr]))
     parts = chunks(len(table), 2**16 // max(table.shape[1], 1))
     return np.concatenate([_mixed(table[rows], keys).sum(axis=1) for rows in parts])
+
+
+def lasting_hashes(rows: Values, labels: Values) -> Values:
+    """Return a number per labelled row that no machine or library version changes, and so can be stored."""
+    data = np.nan_to_num(rows, nan=np.inf).astype("<f8") + 0.0
+    digests = (
+        blake2b(row.tobytes() + str(label).encode(), digest_size=8) for row, label in zip(data, labels, strict=True)
+    )
+    return np.frombuffer(b"".join(digest.digest() for digest in digests), dtype="<u8")
 
 
 def _mixed(values: Values, keys: Values) -> Values:

@@ -31,10 +31,10 @@ class Numbers:
 class Categories:
     """One flag for each common category. The rare ones are told apart by a few hashed signs."""
 
-    def __init__(self, keys: pl.Series) -> None:
+    def __init__(self, keys: pl.Series, more_to_come: bool = False) -> None:
         counts = keys.alias("key").value_counts().sort("count", "key", descending=[True, False])
-        self._has_rare = counts.height > _ONE_HOT_LEVELS + _SIGNATURE_BITS
-        self._levels = counts["key"].head(_ONE_HOT_LEVELS) if self._has_rare else counts["key"]
+        self._has_rare = more_to_come or counts.height > _ONE_HOT_LEVELS + _SIGNATURE_BITS
+        self._levels: list[str] = counts["key"].head(_ONE_HOT_LEVELS if self._has_rare else counts.height).to_list()
         self.width = len(self._levels) + _SIGNATURE_BITS * self._has_rare
 
     def __call__(self, keys: pl.Series) -> Floats:
@@ -81,19 +81,20 @@ class Table:
         self._categories: dict[str, Categories | Text] = {
             keys.name: Text() if keys.name in texts else Categories(keys) for keys in typed if keys.dtype == pl.String
         }
-        self._numbers = Numbers(self._matrix(typed))
+        self._numbers = Numbers(number_matrix(typed))
         widths = [1] * len(self._numbers.sources) + [encoder.width for encoder in self._categories.values()]
         # The flags of one category share a source, and with it a length scale.
         self.sources: Positions = np.repeat(np.arange(len(widths)), widths)
 
     def __call__(self, typed: pl.DataFrame) -> Floats:
         flags = [encoder(typed[name]) for name, encoder in self._categories.items()]
-        return np.hstack([self._numbers(self._matrix(typed)), *flags])
+        return np.hstack([self._numbers(number_matrix(typed)), *flags])
 
-    @staticmethod
-    def _matrix(typed: pl.DataFrame) -> Floats:
-        parts: list[Floats] = []
-        for values in typed:
-            if values.dtype != pl.String:
-                parts += [values.to_numpy()] if values.dtype.is_float() else _date_parts(values)
-        return np.array(parts).reshape(len(parts), typed.height).T
+
+def number_matrix(typed: pl.DataFrame) -> Floats:
+    """Return the columns of floats and of timestamps, unscaled."""
+    parts: list[Floats] = []
+    for values in typed:
+        if values.dtype != pl.String:
+            parts += [values.to_numpy()] if values.dtype.is_float() else _date_parts(values)
+    return np.array(parts).reshape(len(parts), typed.height).T

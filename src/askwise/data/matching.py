@@ -73,12 +73,10 @@ def agree(first: pl.Series, second: pl.Series, rounding: float) -> Mask:
     """Compare cells as a spreadsheet may have rewritten them."""
     a, b = cells.numbers(first), cells.numbers(second)
     fractional = np.isfinite(a) & (np.round(a) != a)
-    return np.asarray(
-        (_canonical(first) == _canonical(second)).to_numpy() | (fractional & np.isclose(a, b, rounding, 0))
-    )
+    return np.asarray((canonical(first) == canonical(second)).to_numpy() | (fractional & np.isclose(a, b, rounding, 0)))
 
 
-def _canonical(values: pl.Series) -> pl.Series:
+def canonical(values: pl.Series) -> pl.Series:
     """Make ``007`` and ``7``, or ``TRUE`` and ``true``, the same."""
     numbers = pl.Series(cells.numbers(cells.stripped(values)))
     # Beyond 2**53 a float no longer tells neighbouring ids apart.
@@ -90,7 +88,7 @@ def _canonical(values: pl.Series) -> pl.Series:
 
 def _lookup(table: pl.DataFrame, wanted: pl.DataFrame, loose: bool) -> list[list[int]]:
     def keys(frame: pl.DataFrame) -> pl.Series:
-        parts = [_canonical(values) if loose else cells.stripped(values).fill_null("") for values in frame]
+        parts = [canonical(values) if loose else cells.stripped(values).fill_null("") for values in frame]
         return pl.select(pl.concat_str(parts, separator="\x1f")).to_series()
 
     known, asked = keys(table), keys(wanted)

@@ -6,7 +6,7 @@ import io
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -52,9 +52,9 @@ def read_table(path: Path, expected: Sequence[str]) -> pl.DataFrame:
         if path.suffix.lower() in PARQUET_SUFFIXES:
             frame = _read_parquet(path)
         elif path.suffix.lower() in EXCEL_SUFFIXES:
-            frame = _under_header(_read_sheet(path, names), names, path)
+            frame = under_header(_read_sheet(path, names), names, path)
         else:
-            frame = _under_header(_read_text(path, names), names, path)
+            frame = under_header(_read_text(path, names), names, path)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     if frame.is_empty():
@@ -114,20 +114,13 @@ def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
     if decoded is None or "\0" in (text := str(decoded)):
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8), .xlsx or .parquet.")
 
-    def records(text: str, delimiter: str, strict: bool) -> "Iterator[list[str]]":
-        return csv.reader(io.StringIO(text.rstrip("\x1a"), newline=""), delimiter=delimiter, strict=strict)
-
-    def header(delimiter: str) -> tuple[tuple[int, int], int]:
-        return _find_header(list(islice(records(text[: 2**20], delimiter, False), _HEADER_SEARCH_ROWS)), names)
-
     done = 0
     batches = [pl.DataFrame()]
     try:
-        delimiter = max(",;\t|", key=lambda delimiter: header(delimiter)[0])
-        rows = records(text, delimiter, True)
+        lines = io.StringIO(text.rstrip("\x1a"), newline="")
+        rows = csv.reader(lines, delimiter=find_delimiter(text[: 2**20], names), strict=True)
         while batch := list(islice(rows, _BATCH_ROWS)):
-            columns = enumerate(zip_longest(*batch))
-            batches.append(pl.DataFrame(pl.Series(str(place), cells, pl.String) for place, cells in columns))
+            batches.append(as_cells(batch))
             done += len(batch)
             _require_size(path, done * batches[-1].width)
     except csv.Error as error:
@@ -135,9 +128,24 @@ def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
             f"Cannot split {path} into cells within {_BATCH_ROWS} rows after row {done:,} ({error}). "
             "Look for a quotation mark that is not closed, or has text after it."
         ) from error
-    frame = pl.concat(batches, how="diagonal", rechunk=True)
-    # Writing puts an apostrophe before text that a spreadsheet would run as a formula.
-    return frame.select(pl.all().str.replace(f"^'({FORMULA_START})", "${1}"))
+    return without_defusing(pl.concat(batches, how="diagonal", rechunk=True))
+
+
+def find_delimiter(start: str, names: set[str]) -> str:
+    def header_score(delimiter: str) -> tuple[int, int]:
+        rows = csv.reader(io.StringIO(start, newline=""), delimiter=delimiter)
+        return _find_header(list(islice(rows, _HEADER_SEARCH_ROWS)), names)[0]
+
+    return max(",;\t|", key=header_score)
+
+
+def as_cells(rows: Sequence[Sequence[str]]) -> pl.DataFrame:
+    return pl.DataFrame(pl.Series(str(place), cells, pl.String) for place, cells in enumerate(zip_longest(*rows)))
+
+
+def without_defusing(cells: pl.DataFrame) -> pl.DataFrame:
+    """Writing puts an apostrophe before text that a spreadsheet would run as a formula."""
+    return cells.select(pl.all().str.replace(f"^'({FORMULA_START})", "${1}"))
 
 
 def _find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[tuple[int, int], int]:
@@ -147,11 +155,11 @@ def _find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple
     return max(scores), scores.index(max(scores))
 
 
-def _under_header(cells: pl.DataFrame, names: set[str], path: Path) -> pl.DataFrame:
-    """Drop the title above the header, and empty rows and columns."""
+def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.DataFrame:
+    """Drop the title above the header, and empty rows and columns. Without ``names``, there is no title."""
     if cells.is_empty():
         return cells
-    place = _find_header(cells.head(_HEADER_SEARCH_ROWS).rows(), names)[1]
+    place = 0 if names is None else _find_header(cells.head(_HEADER_SEARCH_ROWS).rows(), names)[1]
     header, body = cells.row(place), cells.slice(place + 1)
     filled = body.select(cs.all().str.contains(r"\S").fill_null(False))
     repeats_header = body.select(

@@ -1,6 +1,6 @@
 """Counting, taking and joining rows without changing the kind of container that holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -35,3 +35,10 @@ def take_rows(rows: Rows, positions: Positions) -> Any:
     if isinstance(rows, list | tuple | range):
         return [rows[position] for position in positions]
     return rows[np.asarray(positions)]
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """Stack arrays, or sparse matrices."""
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -10,35 +10,13 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
 from askwise.data import cells
-from askwise.data.asides import without_asides
-from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_columns, is_own, with_decimal_points
+from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_columns
 from askwise.data.duplicates import read_groups
 from askwise.data.examples import Examples
 from askwise.data.matching import agree, match_rows
-from askwise.data.reading import find_column, loose, read_table
+from askwise.data.reading import find_column, loose
+from askwise.data.request import Request, find_all, read_examples, stated_roles, with_plain_numbers, without_own
 from askwise.data.targets import read_target
-
-
-@dataclass(frozen=True)
-class Request:
-    """The files to read, and what the user said about their columns."""
-
-    table: Path
-    targets: Sequence[str]
-    id: str | None = None
-    ignore: Sequence[str] = ()
-    features: Sequence[str] = ()
-    group: Sequence[str] = ()
-    task: str | None = None
-    non_numeric: str | None = None
-    classes: Sequence[str] = ()
-    decimal: str | None = None
-    pool: Sequence[Path] = ()
-    results: Sequence[Path] = ()
-
-    @property
-    def files(self) -> list[Path]:
-        return [self.table, *self.pool, *self.results]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +31,15 @@ class Study:
 
 def load_study(request: Request) -> Study:
     notes: list[str] = []
-    table = _without_own(_read_examples(request.table, request.targets, notes))
-    targets = _find_all(request.targets, table)
-    roles = _stated_roles(request, table, targets)
+    table = without_own(read_examples(request.table, request.targets, notes))
+    targets = find_all(request.targets, table)
+    roles = stated_roles(request, table, targets)
     used = [name for name in table.columns if name not in roles]
     identifier = request.id and find_column(request.id, table.columns)
     pools = [_read_like(path, table, notes) for path in request.pool]
 
     def plain(frame: pl.DataFrame) -> pl.DataFrame:
-        numeric = pl.DataFrame([values for values in frame if values.name not in roles])
-        return frame.with_columns(with_decimal_points(numeric, request.decimal))
+        return with_plain_numbers(frame, roles, request.decimal)
 
     as_typed, values = _joined([table, *pools]), _joined([plain(frame) for frame in (table, *pools)])
     candidates = [name for name in used if name not in targets]
@@ -91,7 +68,7 @@ def load_study(request: Request) -> Study:
         read_target(values[name], name, request.task, request.non_numeric, typed_by_hand=True, keep=request.classes)
         for name in targets
     ]
-    grouping = _find_all(request.group, table)
+    grouping = find_all(request.group, table)
     groups = read_groups(values[grouping if len(grouping) > 1 else grouping[0]], values.height) if grouping else None
     examples = Examples(values[candidates], read, groups, None, {}, {})
 
@@ -105,37 +82,9 @@ def load_study(request: Request) -> Study:
     return Study(as_typed, examples, columns, pending, excluded, notes)
 
 
-def _find_all(names: Sequence[str], table: pl.DataFrame) -> list[str]:
-    """Resolve names, each of which may be a list with commas unless a column is called just that."""
-    known = set(map(loose, table.columns))
-    parts = [part for name in names for part in ([name] if loose(name) in known else name.split(","))]
-    return list(dict.fromkeys(find_column(part, table.columns) for part in parts))
-
-
-def _stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> dict[str, str]:
-    """Return the columns that the options keep from being features, each with the reason."""
-    features = _find_all(request.features, table)
-    roles = {name: "not in --features" for name in table.columns if features and name not in features + targets}
-    roles |= dict.fromkeys(_find_all(request.ignore, table), "ignored")
-    # One column that names groups is a kind of id. Several, such as a recipe's ingredients, stay features.
-    grouping = _find_all(request.group, table)
-    for option, role in (request.id, IDENTIFIER), (grouping[0] if len(grouping) == 1 else None, "group"):
-        if option and (name := find_column(option, table.columns)) not in features:
-            roles[name] = role
-    if clash := [name for name in targets if name in roles or name in features]:
-        raise InputError(f"The target {clash[0]!r} cannot also be a feature, an id, a group or ignored.")
-    return roles
-
-
-def _read_examples(path: Path, expected: Sequence[str], notes: list[str]) -> pl.DataFrame:
-    frame, asides = without_asides(read_table(path, expected))
-    notes += [f"Left out of {path}: {aside}." for aside in asides]
-    return frame
-
-
 def _read_like(path: Path, table: pl.DataFrame, notes: list[str], required: Sequence[str] = ()) -> pl.DataFrame:
     """Read another file, and spell its column names as the table does."""
-    frame = _read_examples(path, [*table.columns, ROW_COLUMN], notes)
+    frame = read_examples(path, [*table.columns, ROW_COLUMN], notes)
     spelling = {loose(name): name for name in [*table.columns, ROW_COLUMN]}
     renamed = {name: spelling.get(loose(name), name) for name in frame.columns if name not in table.columns}
     frame = frame.rename({old: new for old, new in renamed.items() if new not in frame.columns})
@@ -145,11 +94,7 @@ def _read_like(path: Path, table: pl.DataFrame, notes: list[str], required: Sequ
 
 
 def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return _without_own(pl.concat(frames, how="diagonal_relaxed"))
-
-
-def _without_own(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([values for values in frame if not is_own(values.name)])
+    return without_own(pl.concat(frames, how="diagonal_relaxed"))
 
 
 def _key_columns(columns: list[Column]) -> list[str]:

@@ -40,8 +40,7 @@ def check_destination(path: Path, inputs: Iterable[Path], table: bool = True) ->
 def write_table(frame: pl.DataFrame, path: Path, targets: Sequence[str] = ()) -> None:
     """Write in the format of the extension, unless the file there holds results that ``frame`` lacks."""
     suffix = _format_of(path)
-    if path.is_file() and path.stat().st_size:
-        _require_no_results(path, frame, targets)
+    require_no_results(path, frame, targets)
     if suffix == ".xlsx":
         data = _workbook(frame)
     elif suffix in PARQUET_SUFFIXES:
@@ -71,11 +70,11 @@ def write_bytes(data: bytes, path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def as_text(frame: pl.DataFrame, separator: str = ",") -> str:
+def as_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
     """Return CSV in which no cell would run as a formula."""
     names = _defuse(pl.Series(frame.columns))
     columns = (_defuse(_flat(cells)).alias(name) for cells, name in zip(frame, names, strict=True))
-    return pl.DataFrame(columns).write_csv(separator=separator)
+    return pl.DataFrame(columns).write_csv(separator=separator, include_header=header)
 
 
 def _flat(cells: pl.Series) -> pl.Series:
@@ -120,7 +119,9 @@ def _workbook(frame: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def _require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence[str]) -> None:
+def require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence[str]) -> None:
+    if not (path.is_file() and path.stat().st_size):
+        return
     remedy = "Choose another name, or delete it if it is no longer wanted."
     try:
         existing = read_table(path, targets)

@@ -69,7 +69,7 @@ def pick(
     """Choose ``n`` of the rows whose ``y`` is NaN or None. ``fit`` describes the arguments that it shares.
 
     Args:
-        method: ``"localised"``, ``"halves"``, the paper's plain ``"I"``, ``"G"`` or ``"cluster"``,
+        method: ``"localised"``, ``"halves"``, ``"kalman"``, the paper's plain ``"I"``, ``"G"`` or ``"cluster"``,
             ``"margin"`` or ``"random"``.
         pending: Positions, or a mask, of rows whose labels are on their way.
         exclude: The same for rows that must not be picked.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from askwise.core.errors import InputError, TooLargeError, listed, require_choice, require_count
+from askwise.core.errors import InputError, TooLargeError, listed, require_choice, require_count, require_level
 from askwise.core.executor import one_thread, using_workers
 from askwise.core.progress import announce_duration
 from askwise.core.results import Batch, ErrorEstimate, Forecast, Outlook
@@ -145,8 +145,7 @@ class Learner:
 
     def forecast(self, rows: Rows | None = None, level: float = 0.9) -> list[Forecast]:
         """Return all that is known of each target in one pass: by default, for the rows given to ``fit``."""
-        if not 0 < level < 1:
-            raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
+        require_level(level)
         with self._working():
             pool = self.pool if rows is None else Pool(rows, self._features)
             parts = [self._forecasts(chunk, level) for chunk in pool.chunks()]

@@ -15,11 +15,11 @@ from askwise.learner.shortlist import sample_by_doubt
 from askwise.models.gaussian_process import GaussianProcess
 from askwise.models.kernels import Kernel, plain_kernel
 from askwise.sources.localised import KernelSource, with_variance
-from askwise.sources.subsets import DEFAULT_SHARDS
 
 METHODS = {
     "localised": "I-optimal picks on a localised covariance, with the spread from {spread}",
     "halves": "I-optimal picks on a localised covariance, with the spread from half-sample refits",
+    "kalman": "I-optimal picks on the covariance P of one Kalman-trained network",
     "I": "I-optimal picks on the half-sample covariance",
     "G": "G-optimal picks on the half-sample covariance",
     "cluster": "one row from each cluster of half-sample contrasts",
@@ -69,7 +69,7 @@ class Picker:
             doubt, importance = self._doubt(rows, quick=True)
             kept, stands_for = sample_by_doubt(doubt * importance, size, self.seed)
             rows, counts = rows[kept], counts[kept] * stands_for
-        if self.predictor and method in PLAIN_METHODS:
+        if self.predictor and method in (*PLAIN_METHODS, "kalman"):
             return self._plain(self.predictor, rows, counts, n, method)
         doubt, importance = self._doubt(rows, from_halves=method == "halves")
         kept = (
@@ -150,10 +150,13 @@ class Picker:
         noise = 0.3 if self._classifies else 0.15 + 0.35 * variance
         return Picks.of(rows, select(with_variance(covariance, variance, noise), n, weights=weights, seed=self.seed))
 
-    def _plain(self, predictor: Predictor, rows: Positions, weights: Floats, n: int, criterion: str) -> Picks:
-        halves = predictor.half_sample(DEFAULT_SHARDS)
-        asked = halves.covariance(predictor.inputs(self.pending)) if len(self.pending.positions) else ()
-        covariance = halves.covariance(predictor.inputs(Chunk(self.pool, rows)))
+    def _plain(self, predictor: Predictor, rows: Positions, weights: Floats, n: int, method: str) -> Picks:
+        if method == "kalman":
+            source, criterion = predictor.kalman_covariance, "I"
+        else:
+            source, criterion = predictor.half_sample_covariance, method
+        asked = source(self.pending) if len(self.pending.positions) else ()
+        covariance = source(Chunk(self.pool, rows))
         return Picks.of(rows, select(covariance, n, criterion, weights=weights, asked=asked, seed=self.seed))
 
 

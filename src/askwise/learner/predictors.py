@@ -1,6 +1,7 @@
 """The model whose predictions count: askwise's own, one that it refits, or predictions handed in."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,11 +10,15 @@ from askwise.core.types import Floats, Positions, Rows
 from askwise.data.examples import Examples
 from askwise.data.pool import Chunk
 from askwise.data.targets import output_slices
+from askwise.design.covariance import Covariance
 from askwise.learner.guide import Guide, GuideEstimator
 from askwise.models.adapter import fit_model
+from askwise.models.kalman.estimators import KalmanEstimator
 from askwise.models.named import OnFeatures, named_estimator
 from askwise.models.scale import Scale
 from askwise.sources.half_sampling import HalfSample
+from askwise.sources.kalman import fit_filter, joint_covariance
+from askwise.sources.subsets import DEFAULT_SHARDS
 
 # Six fits. More gave no better batches.
 FEW_SHARDS = 4
@@ -64,6 +69,16 @@ class Predictor:
         if shards not in self._half_samples:
             self._half_samples[shards] = HalfSample(self._model, self.examples, self._seed, shards)
         return self._half_samples[shards]
+
+    def half_sample_covariance(self, chunk: Chunk) -> Covariance:
+        return self.half_sample(DEFAULT_SHARDS).covariance(self.inputs(chunk))
+
+    def kalman_covariance(self, chunk: Chunk) -> Covariance:
+        return joint_covariance(self._filters, chunk.X)
+
+    @cached_property
+    def _filters(self) -> list[KalmanEstimator]:
+        return [fit_filter(guide.lesson) for guide in self.guides]
 
     def half_sample_variance(self, chunk: Chunk) -> list[Floats]:
         variance = self.half_sample(FEW_SHARDS).assess(self.inputs(chunk))[1]
@@ -145,6 +160,12 @@ class Refitted(Guided):
         outputs = self.outputs(chunk)
         means, variances = map(self._split, self.half_sample(self._shards).assess(self.inputs(chunk)))
         return outputs, self._doubts([(own + mean) / 2 for own, mean in zip(outputs, means, strict=True)], variances)
+
+    def kalman_covariance(self, chunk: Chunk) -> Covariance:
+        fitted = [part.model for part in self._fitted.parts]
+        if all(isinstance(model, KalmanEstimator) for model in fitted):
+            return joint_covariance(fitted, self.inputs(chunk))
+        return super().kalman_covariance(chunk)
 
     def _hold_out(self) -> None:
         """Take the held-out predictions from the halves, and see whether the guides' are much worse."""

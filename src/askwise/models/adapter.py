@@ -103,10 +103,18 @@ def _tags(model: Any) -> Any:
     return model.__sklearn_tags__() if hasattr(model, "__sklearn_tags__") else None
 
 
+def seeded_copy(model: Any, seed: int) -> Any:
+    """Copy a model with all that it has learned, and give it a seed if it has none."""
+    return _with_settings(copy.deepcopy(model), seed, one_thread=False)
+
+
 def _fresh_copy(model: Any, seed: int, one_thread: bool) -> Any:
     from sklearn.base import clone
 
-    fresh = clone(model, safe=False)
+    return _with_settings(clone(model, safe=False), seed, one_thread)
+
+
+def _with_settings(fresh: Any, seed: int, one_thread: bool) -> Any:
     if hasattr(fresh, "get_params") and hasattr(fresh, "set_params"):
         settings = {name: (name.rsplit("__")[-1], value) for name, value in fresh.get_params().items()}
         changes = {name: seed for name, (key, value) in settings.items() if key == "random_state" and value is None}

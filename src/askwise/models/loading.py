@@ -1,18 +1,16 @@
 """Turning ``--model`` into a model."""
 
 import inspect
-import pkgutil
-import sys
-from pathlib import Path
 from typing import Any
 
 from askwise.core.errors import InputError, require_choice
+from askwise.core.importing import import_object
 from askwise.models.adapter import check_model
 from askwise.models.named import NAMES, OnFeatures
 
 
 def load_model(name: str) -> Any:
-    """Return a built-in model's name, or import ``module:object``, looking in the current folder too.
+    """Return a built-in model's name, or import ``module:object``.
 
     A pipeline that starts with a ``ColumnTransformer`` gets the feature columns by name. Any other model
     gets them encoded as numbers, since the cells of a file are only text.
@@ -20,9 +18,8 @@ def load_model(name: str) -> Any:
     if ":" not in name:
         require_choice("model", name, (*NAMES, "module:object"))
         return name
-    sys.path.append(str(Path.cwd()))
+    model = import_object(name, "model")
     try:
-        model = pkgutil.resolve_name(name)
         model = model() if inspect.isclass(model) else model
     except Exception as error:
         raise InputError(f"Cannot load the model {name!r}: {type(error).__name__}: {error}") from error

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from askwise.core.types import Floats
 
@@ -23,18 +24,18 @@ class Network:
     ``weights`` is members x weights; ``scales``, ``matrices`` and ``biases`` are views into it.
     """
 
-    def __init__(self, sizes: Sequence[int], members: int) -> None:
+    def __init__(self, sizes: Sequence[int], members: int, dtype: DTypeLike = np.float32) -> None:
         self.sizes = tuple(sizes)
         shapes = [(1, sizes[0]), *pairwise(sizes), *((1, size) for size in sizes[1:])]
-        ends = np.cumsum([rows * columns for rows, columns in shapes])
-        self.weights = np.zeros((members, ends[-1]), dtype=np.float32)
-        parts = np.split(self.weights, ends[:-1], axis=1)
+        ends = list(accumulate((rows * columns for rows, columns in shapes), initial=0))
+        self.weights: Floats = np.zeros((members, ends[-1]), dtype=dtype)
+        parts = [self.weights[:, start:end] for start, end in pairwise(ends)]
         views = [part.reshape(members, *shape) for part, shape in zip(parts, shapes, strict=True)]
         self.scales, self.matrices, self.biases = views[0], views[1 : len(sizes)], views[len(sizes) :]
 
     def __reduce__(self) -> tuple[object, ...]:
         # A copy must be rebuilt, or its views would no longer share memory with its weights.
-        return Network, (self.sizes, len(self.weights)), self.weights
+        return Network, (self.sizes, len(self.weights), self.weights.dtype.name), self.weights
 
     def __setstate__(self, weights: Floats) -> None:
         self.weights[:] = weights
@@ -71,11 +72,13 @@ class Network:
 
     def backward(self, trace: Trace, signal: Floats, gradient: "Network") -> None:
         """Write into ``gradient`` the derivative of ``sum(signal * outputs)`` by each member's weights."""
-        ones = np.ones((1, signal.shape[1]), dtype=np.float32)
+        ones = np.ones((1, signal.shape[1]), dtype=signal.dtype)
+        # For one row the products are outer ones, at which matmul is slow.
+        product = np.multiply if signal.shape[1] == 1 else np.matmul
         for layer in reversed(range(len(self.matrices))):
-            np.matmul(trace.inputs[layer + 1].mT, signal, out=gradient.matrices[layer])
-            np.matmul(ones, signal, out=gradient.biases[layer])
+            product(trace.inputs[layer + 1].mT, signal, out=gradient.matrices[layer])
+            product(ones, signal, out=gradient.biases[layer])
             matrix = self.matrices[layer].mT
             signal = signal * matrix if signal.shape[2] == 1 else signal @ matrix
             signal *= trace.slopes[layer - 1] if layer else trace.inputs[0]
-        np.matmul(ones, signal, out=gradient.scales)
+        product(ones, signal, out=gradient.scales)

@@ -1,11 +1,13 @@
 """Results in plain words."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
 from askwise.core.errors import listed
 from askwise.core.results import Audit, Batch, ErrorEstimate, Outlook, Simulation
+from askwise.data.columns import Column
 from askwise.data.study import Study
 
 _MOST_NAMES = 40
@@ -33,15 +35,18 @@ def study_lines(study: Study) -> list[str]:
         if target.labelled.any():
             classes = f"classes {listed(target.classes, 8)}" if target.task == "classification" else "a number"
             lines.append(f"Target: {target.name} ({classes}).")
+    return lines + column_lines(study.columns)
 
+
+def column_lines(columns: list[Column]) -> list[str]:
     by_kind, unused = defaultdict(list), defaultdict(list)
-    for column in study.columns:
+    for column in columns:
         if column.kind:
             by_kind[column.kind].append(column.name + column.role.removeprefix(column.kind))
         else:
             unused[column.role].append(column.name)
     # A column with a remark must not be among those that a long list leaves out.
-    lines += [f"{_KINDS[kind]}: {listed(_remarks_first(names), _MOST_NAMES)}." for kind, names in by_kind.items()]
+    lines = [f"{_KINDS[kind]}: {listed(_remarks_first(names), _MOST_NAMES)}." for kind, names in by_kind.items()]
     lines += [f"Not used ({role}): {listed(names, _MOST_NAMES)}." for role, names in unused.items()]
     return lines
 
@@ -116,3 +121,18 @@ def audit_lines(audit: Audit) -> list[str]:
     if audit.suspects:
         return [f"{audit.suspects:,} of {len(audit):,} labels stand out. They come first in the list."]
     return [f"None of the {len(audit):,} labels stands out. The list starts with the least expected."]
+
+
+def stream_lines(counts: Mapping[str, int], efficiency: float) -> list[str]:
+    """``counts`` holds the rows by source, and those that were out of the domain or taken from the state."""
+    total = sum(counts[source] for source in ("model", "teacher", "given", "failed"))
+    asked = counts["teacher"] + counts["failed"]
+    given = f", {counts['given']:,} came with a label" if counts["given"] else ""
+    lines = [f"Rows: {total:,}. The teacher was asked about {asked:,} ({asked / max(total, 1):.1%}){given}."]
+    remarks = {
+        "failed": "rows got no answer from the teacher, and have the model's value.",
+        "out_of_domain": "rows are out of the domain. Do not trust the model's values for them.",
+        "resumed": "rows had been through before, and their results come from the state.",
+    }
+    lines += [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
+    return lines + [f"The model was wrong on {efficiency:.0%} of the rows that it asked about."] * (efficiency >= 0)

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from askwise.core.results import Audit, Batch, Forecast, Simulation
+from askwise.core.results import Audit, Batch, Forecast, Passage, Simulation
 from askwise.core.types import Positions, Values
 from askwise.data.cells import is_missing
-from askwise.data.columns import OWN_PREFIX, ROW_COLUMN
+from askwise.data.columns import OWN_PREFIX, ROW_COLUMN, is_own
 from askwise.data.frames import as_series
+from askwise.data.reading import loose
 from askwise.data.study import Study
 
 
@@ -50,6 +51,44 @@ def annotated(study: Study, rows: Positions, results: Mapping[str, Values]) -> p
             targets = zip(study.examples.targets, values.T, strict=True)
             columns += [_column(f"{name}_{target.name}", part) for target, part in targets]
     return study.as_typed[rows].with_columns(columns)
+
+
+def passage_table(
+    typed: pl.DataFrame, start: int, passage: Passage, targets: list[str], classify: bool, name: str = "value"
+) -> pl.DataFrame:
+    """Every part of a stream gets the same columns, and digits that depend on no other row."""
+    count, columns = len(passage), {ROW_COLUMN: pl.Series(np.arange(len(passage)) + start + 1)}
+    if classify:
+        columns[name] = as_series(passage.value.astype(object), name)
+        columns["uncertainty"] = pl.Series(passage.uncertainty).round(4).fill_nan(None)
+    else:
+        results = {name: passage.value, "uncertainty": passage.uncertainty, "low": passage.low, "high": passage.high}
+        shaped = {key: np.broadcast_to(values.T, (len(targets), count)) for key, values in results.items()}
+        for place, target in enumerate(targets):
+            doubt = shaped["uncertainty"][place]
+            step = 10 ** (np.floor(np.log10(np.where(doubt > 0, doubt, 1))) - 3)
+            for key, values in shaped.items():
+                rounded = pl.Series(np.round(values[place] / step) * step).round_sig_figs(14)
+                column = rounded.zip_with(pl.Series(doubt > 0), pl.Series(values[place])).fill_nan(None)
+                columns[f"{key}_{target}" if len(targets) > 1 else key] = column
+    columns |= {"source": pl.Series(passage.source), "out_of_domain": pl.Series(passage.out_of_domain)}
+    return typed.with_columns(
+        values.alias(OWN_PREFIX + key.removeprefix(OWN_PREFIX)) for key, values in columns.items()
+    )
+
+
+def with_answers(table: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
+    """Write the teacher's answers, and no prediction, into a streamed table's target columns."""
+    filled = []
+    for target in targets:
+        answer = pl.col(OWN_PREFIX + "value" + (f"_{target}" if len(targets) > 1 else "")).cast(pl.String)
+        name = next((name for name in table.columns if loose(name) == loose(target)), None)
+        typed = pl.lit(None) if name is None else pl.col(name).cast(pl.String)
+        filled.append(
+            pl.when(pl.col(OWN_PREFIX + "source") == "teacher").then(answer).otherwise(typed).alias(name or target)
+        )
+    table = table.with_columns(filled)
+    return table.select(sorted(table.columns, key=is_own))
 
 
 def simulation_table(simulation: Simulation) -> pl.DataFrame:

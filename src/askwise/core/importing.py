@@ -1,0 +1,17 @@
+"""Importing what the user names as ``module:object``."""
+
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from askwise.core.errors import InputError
+
+
+def import_object(name: str, what: str) -> Any:
+    """Look among the installed packages, and then in the current folder."""
+    sys.path.append(str(Path.cwd()))
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as error:
+        raise InputError(f"Cannot load the {what} {name!r}: {type(error).__name__}: {error}") from error

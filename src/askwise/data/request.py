@@ -1,0 +1,70 @@
+"""The files that a command is to read, and what the user said about their columns."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from askwise.core.errors import InputError
+from askwise.data.asides import without_asides
+from askwise.data.columns import IDENTIFIER, is_own, with_decimal_points
+from askwise.data.reading import find_column, loose, read_table
+
+
+@dataclass(frozen=True)
+class Request:
+    table: Path
+    targets: Sequence[str]
+    id: str | None = None
+    ignore: Sequence[str] = ()
+    features: Sequence[str] = ()
+    group: Sequence[str] = ()
+    task: str | None = None
+    non_numeric: str | None = None
+    classes: Sequence[str] = ()
+    decimal: str | None = None
+    pool: Sequence[Path] = ()
+    results: Sequence[Path] = ()
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.table, *self.pool, *self.results]
+
+
+def find_all(names: Sequence[str], table: pl.DataFrame) -> list[str]:
+    """Resolve names, each of which may be a list with commas unless a column is called just that."""
+    known = set(map(loose, table.columns))
+    parts = [part for name in names for part in ([name] if loose(name) in known else name.split(","))]
+    return list(dict.fromkeys(find_column(part, table.columns) for part in parts))
+
+
+def stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> dict[str, str]:
+    """Return the columns that the options keep from being features, each with the reason."""
+    features = find_all(request.features, table)
+    roles = {name: "not in --features" for name in table.columns if features and name not in features + targets}
+    roles |= dict.fromkeys(find_all(request.ignore, table), "ignored")
+    # One column that names groups is a kind of id. Several, such as a recipe's ingredients, stay features.
+    grouping = find_all(request.group, table)
+    for option, role in (request.id, IDENTIFIER), (grouping[0] if len(grouping) == 1 else None, "group"):
+        if option and (name := find_column(option, table.columns)) not in features:
+            roles[name] = role
+    if clash := [name for name in targets if name in roles or name in features]:
+        raise InputError(f"The target {clash[0]!r} cannot also be a feature, an id, a group or ignored.")
+    return roles
+
+
+def read_examples(path: Path, expected: Sequence[str], notes: list[str]) -> pl.DataFrame:
+    frame, asides = without_asides(read_table(path, expected))
+    notes += [f"Left out of {path}: {aside}." for aside in asides]
+    return frame
+
+
+def without_own(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([values for values in frame if not is_own(values.name)])
+
+
+def with_plain_numbers(frame: pl.DataFrame, roles: Collection[str], decimal: str | None) -> pl.DataFrame:
+    """Rewrite the numbers of every column but those with stated roles, which may be codes."""
+    numeric = pl.DataFrame([values for values in frame if values.name not in roles])
+    return frame.with_columns(with_decimal_points(numeric, decimal))

@@ -1,0 +1,1 @@
+"""Query by Self: criteria, gates, and the loop that decides row by row when to ask."""

@@ -1,0 +1,122 @@
+"""How the columns of a streamed table become a row of numbers, a label, and a question for the teacher."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Floats, Task, Values
+from askwise.data import cells
+from askwise.data.columns import Column, describe_columns, for_python
+from askwise.data.encoding import Categories, number_matrix
+from askwise.data.matching import canonical
+from askwise.data.reading import loose
+from askwise.data.request import Request, find_all, stated_roles, with_plain_numbers
+from askwise.data.targets import read_target
+
+_FEW_LABELS = 20
+_SMALL_NUMBER = 30
+
+
+class Layout:
+    """Settled by the first rows, though a later row may vary in a column that they do not, or have a new category."""
+
+    def __init__(self, head: pl.DataFrame, request: Request, has_teacher: bool) -> None:
+        self.targets = _target_names(request.targets, head, has_teacher)
+        self.roles = stated_roles(request, head, self.targets)
+        self.task: Task | None = None
+        self.spellings: dict[str, str] = {}
+        self.cells = {"decimal": request.decimal, "non_numeric": request.non_numeric, "classes": list(request.classes)}
+        self.columns: list[Column] = []
+        offered = self.plain(head).drop(*self.roles, *self.targets, strict=False)
+        everything = np.ones(head.height, dtype=bool)
+        if request.features:
+            self.columns = describe_columns(offered, everything, trusted=True)
+        else:
+            self.columns = for_python(offered, everything, own_model=False)
+        if not (used := [column for column in self.columns if column.kind]):
+            roles = listed(f"{column.name!r} ({column.role})" for column in self.columns) or "there are none"
+            raise InputError(f"No column can serve as a feature: {roles}. Name some with --features.")
+        self.categories = {
+            column.name: Categories(column.read(offered[column.name]), more_to_come=True)
+            for column in used
+            if column.kind == "category"
+        }
+        self.columns += [Column(name, None, role) for name, role in self.roles.items()]
+
+    def plain(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Spell the names as the first rows did, and write the numbers plainly."""
+        known = {loose(name): name for name in (*self.targets, *(c.name for c in self.columns))}
+        renamed = {name: known[loose(name)] for name in frame.columns if known.get(loose(name), name) not in frame}
+        return with_plain_numbers(frame.rename(renamed), self.roles, self.cells["decimal"])  # type: ignore[arg-type]
+
+    def rows(self, plain: pl.DataFrame) -> Floats:
+        used = [column for column in self.columns if column.kind]
+        if absent := [column.name for column in used if column.name not in plain.columns]:
+            raise InputError(f"These rows lack columns that the stream began with: {listed(map(repr, absent))}.")
+        typed = pl.DataFrame([column.read(plain[column.name]) for column in used])
+        flags = [encoder(typed[name]) for name, encoder in self.categories.items()]
+        rows = np.hstack([number_matrix(typed), *flags], dtype=float)
+        return np.where(np.abs(rows) < 1e150, rows, np.nan)
+
+    def labels(self, plain: pl.DataFrame, stated_task: str | None) -> Values:
+        """Return each row's label from the target columns, or None where it has none."""
+        labels = np.full(plain.height, None)
+        if not set(self.targets) <= set(plain.columns) or cells.is_missing(plain[self.targets[0]]).all():
+            return labels
+        options: dict[str, Any] = {"non_numeric": self.cells["non_numeric"], "keep": self.cells["classes"]}
+        task = self.task or stated_task
+        targets = [read_target(plain[name], name, task, typed_by_hand=True, **options) for name in self.targets]
+        known = np.flatnonzero(np.all([target.labelled for target in targets], axis=0))
+        if len(known) and self.task is None:
+            given = [target.take(known).as_given().tolist() for target in targets]
+            self.settle_task(stated_task or (None if len(known) < _FEW_LABELS else targets[0].task), given[0])
+        if self.task == "classification" and len(known):
+            names = np.array(self.spelled(targets[0].classes.tolist()), dtype=object)
+            labels[known] = names[targets[0].values[known].astype(int)]
+        elif len(known):
+            values = np.column_stack([target.values[known] for target in targets])
+            labels[known] = np.fromiter((values if len(targets) > 1 else values[:, 0]).tolist(), dtype=object)
+        return labels
+
+    def settle_task(self, task: Any, first_labels: Sequence[Any]) -> None:
+        """Without a ``task``, the first labels decide, unless they could be numbers or classes."""
+        if task is None:
+            is_text = any(isinstance(label, str | bool) for label in first_labels)
+            is_small = all(isinstance(x, int | float) and abs(x) <= _SMALL_NUMBER and x % 1 == 0 for x in first_labels)
+            if is_small and not is_text:
+                raise InputError(
+                    f"The first labels ({listed(first_labels)}) could be numbers or classes. "
+                    "Say which with --task regression or --task classification."
+                )
+            task = "classification" if is_text else "regression"
+        if task == "classification" and len(self.targets) > 1:
+            raise InputError("A stream learns one column of classes, or several of numbers. Name one target.")
+        self.task = task
+
+    def spelled(self, classes: Sequence[Any]) -> list[str]:
+        """Name each class as it was first typed, so that ``1`` and ``1.0`` stay one."""
+        names = pl.Series([str(label).strip() for label in classes], dtype=pl.String)
+        keys = canonical(names).zip_with(~cells.is_missing(names), names)
+        return [self.spellings.setdefault(key, name) for key, name in zip(keys, names, strict=True)]
+
+    def questions(self, plain: pl.DataFrame) -> pl.DataFrame:
+        """Return what a teacher is sent: every column but the targets, with the numbers as numbers."""
+        numeric = [column for column in self.columns if column.kind == "number"]
+        typed = plain.drop(self.targets, strict=False).with_columns(c.read(plain[c.name]) for c in numeric)
+        return typed.with_columns(pl.selectors.exclude(pl.Float64, pl.Int64).cast(pl.String, strict=False))
+
+
+def fingerprint(question: dict[str, Any]) -> bytes:
+    return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).digest()
+
+
+def _target_names(names: Sequence[str], head: pl.DataFrame, has_teacher: bool) -> list[str]:
+    """A teacher's targets need not be columns."""
+    known = set(map(loose, head.columns))
+    parts = [part.strip() for name in names for part in ([name] if loose(name) in known else name.split(","))]
+    return [part if has_teacher and loose(part) not in known else find_all([part], head)[0] for part in parts]

@@ -1,0 +1,79 @@
+"""Rows and labels as users hand them to a stream, checked and turned into arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series
+from scipy import sparse
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Rows, Values
+from askwise.data.frames import as_values, is_absent, named_columns
+
+
+class RowReader:
+    """Holds every row to the shape, and the column names, of the first."""
+
+    def __init__(self, model: Any) -> None:
+        self.names: list[str] = list(getattr(model, "feature_names_in_", ()))
+        self.shape: tuple[int, ...] | None = (model.n_features_in_,) if hasattr(model, "n_features_in_") else None
+
+    def one(self, row: Any) -> Rows:
+        if is_pandas_series(row) or isinstance(row, Mapping):
+            return self.many({name: [value] for name, value in row.items()})
+        if sparse.issparse(row):
+            rows = self.many(row.reshape(1, -1) if row.ndim == 1 else row)
+        elif hasattr(row, "columns") or (np.shape(row)[:1] == (1,) and np.ndim(row) == len(self.shape or (0,)) + 1):
+            rows = self.many(row)
+        else:
+            rows = self.many(np.atleast_1d(np.asarray(row))[None])
+        if rows.shape[0] != 1:
+            raise InputError(f"This takes one row, not {rows.shape[0]:,}. Pass many to run.")
+        return rows
+
+    def many(self, rows: Rows) -> Rows:
+        if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+            rows = {name: [row.get(name) for row in rows] for name in rows[0]}
+        if columns := named_columns(rows):
+            self.names = self.names or list(columns)
+            if absent := [name for name in self.names if name not in columns]:
+                raise InputError(f"These rows lack columns that earlier ones had: {listed(map(repr, absent))}.")
+            rows = np.column_stack([as_values(columns[name]) for name in self.names])
+        rows = sparse.csr_matrix(rows) if sparse.issparse(rows) else _as_numbers(rows)
+        if np.isinf(rows.data if sparse.issparse(rows) else rows).any():
+            raise InputError("A row holds infinity. Use NaN for a value that is missing.")
+        if rows.shape[0] and rows.shape[1:] != (self.shape or rows.shape[1:]):
+            raise InputError(f"These rows have the shape {rows.shape[1:]}, and earlier ones had {self.shape}.")
+        self.shape = rows.shape[1:] if rows.shape[0] else self.shape
+        return rows
+
+
+def _as_numbers(rows: Rows) -> Values:
+    try:
+        values = np.asarray(rows)
+        values = values if values.dtype.kind in "iuf" else values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A stream's rows must hold numbers, so encode any categories first: {error}") from error
+    return values[:, None] if values.ndim == 1 else values
+
+
+def read_label(label: Any, classify: bool) -> Values | None:
+    """Return an array with one label in it, or None if this says that there is none."""
+    if is_absent(label):
+        return None
+    if classify:
+        value = np.asarray(label).reshape(-1)
+        is_fraction = value.dtype.kind == "f" and not float(value[0]).is_integer() if value.size == 1 else True
+        if is_fraction or value.dtype.kind not in "biufU":
+            raise InputError(f"A class must be text or a whole number, not {label!r}.")
+        return value
+    try:
+        numbers = np.asarray(label, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A label must be a number, or one for each output, not {label!r}.") from error
+    if numbers.size and np.isnan(numbers).all():
+        return None
+    if not numbers.size or not np.all(np.abs(numbers) < 1e150):
+        raise InputError(f"A label must hold finite numbers, not {label!r}.")
+    return numbers.reshape(1, -1) if numbers.size > 1 else numbers.reshape(1)

@@ -1,0 +1,306 @@
+"""``askwise.Stream``: the loop of the paper's five algorithms."""
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from askwise.core.errors import InputError, require_choice, require_count, require_level
+from askwise.core.executor import chunks, one_thread
+from askwise.core.results import Passage
+from askwise.core.seeds import generator
+from askwise.core.types import Floats, Mask, Rows, Values
+from askwise.data.frames import as_values
+from askwise.data.rows import join_rows
+from askwise.stream.committee import Committee
+from askwise.stream.criteria import default_criterion, find_criterion
+from askwise.stream.gate import Bound, Gate, Limits
+from askwise.stream.pending import Pending, Spread
+from askwise.stream.rows import RowReader, read_label
+from askwise.stream.students import Opinion, Student
+
+Teacher: TypeAlias = Callable[[int, Any], Any]
+
+DEFAULT_BUDGET = 0.1
+_WARMUP = 10
+_SHARDS = 4
+
+
+class Stream:
+    """Decides, row by row, whether to ask for a label, and teaches a copy of ``model`` each answer.
+
+    Args:
+        model: A Kalman estimator, or any model with ``partial_fit``. It may be trained already.
+        budget: The share of rows that may be asked about; 0.1 if nothing else limits them.
+        tolerance: Ask where the interval reaches further than this, or the chance of a wrong class is greater.
+        max_calls: Never ask more often than this.
+        bounds: The paper's ``(c-, c+)``. Each is a number, None, or a function of the rows seen.
+        criterion: A name, or a function from an ``Opinion`` to scores of which the highest are asked about.
+        references: For several numeric outputs, the combinations of them whose variances are summed.
+        committee: Adds the disagreement of: half-sample models for this many shards, a list of models,
+            a ``HalfSample``, or a function of the rows.
+        warmup: How many first rows are asked about whatever their score.
+        labelled: ``(X, y)`` to learn before the stream starts, which costs no budget.
+        batch: How many answers to gather for each update of the model.
+        level: The share of labels that an interval should hold.
+
+    Attributes:
+        answers: Each ``(row, label)`` that was told, or that a teacher gave.
+        last: The model's value and interval for the row last passed to ``ask``.
+        out_of_domain: How many rows were beyond the upper bound.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        budget: float | None = None,
+        *,
+        tolerance: float | None = None,
+        max_calls: int | None = None,
+        bounds: tuple[Bound, Bound] | None = None,
+        criterion: str | Callable[[Opinion], Floats] | None = None,
+        references: Any = None,
+        committee: Any = None,
+        warmup: int | None = None,
+        labelled: tuple[Rows, Any] | None = None,
+        task: str | None = None,
+        classes: Iterable[Any] | None = None,
+        batch: int = 1,
+        level: float = 0.9,
+        seed: int = 0,
+    ) -> None:
+        if task is not None:
+            require_choice("task", task, ("regression", "classification"))
+        require_count("batch", batch)
+        require_level(level)
+        classes = None if classes is None else list(classes)
+        self._student = student = Student(model, task, classes, seed)
+        self._criterion = criterion or default_criterion(student)
+        self._references = None if references is None else np.atleast_2d(np.asarray(references, dtype=float))
+        if committee is None and criterion is None and self._criterion == "none":
+            committee = _SHARDS
+        task = "classification" if student.classify else "regression"
+        self._committee = None if committee is None else Committee(committee, model, task, classes, seed)
+        if warmup is None:
+            warmup = 0 if student.is_trained else max(_WARMUP, 2 * len(student.classes))
+        require_count("warmup", warmup, least=0)
+        budget = DEFAULT_BUDGET if budget is None and tolerance is None and bounds is None else budget
+        sign = find_criterion(self._criterion, student).sign
+        self.gate = Gate(Limits(budget, tolerance, max_calls, bounds), sign, warmup, seed)
+        self._reader, self._pending, self._label_spread = RowReader(model), Pending(), Spread()
+        self._batch, self._level, self._seed = batch, level, seed
+        self._waiting: list[tuple[Rows, Values]] = []
+        self._scored = self._missed = self.out_of_domain = 0
+        self.last: Passage | None = None
+        self.answers: list[tuple[Rows, Any]] = []
+        if labelled is not None:
+            self.learn(*labelled)
+
+    @property
+    def model(self) -> Any:
+        return self._student.model
+
+    @property
+    def seen(self) -> int:
+        return self.gate.seen
+
+    @property
+    def asked(self) -> int:
+        return self.gate.asked
+
+    @property
+    def pending(self) -> int:
+        return len(self._pending)
+
+    @property
+    def efficiency(self) -> float:
+        """The share of rows asked about, after the warm-up, that were predicted wrongly.
+
+        A number is wrong if it is off by more than the tolerance or, without one, lies outside its interval.
+        """
+        return self._missed / self._scored if self._scored else np.nan
+
+    def ask(self, row: Any) -> bool:
+        """Say whether this row's label is wanted. If so, its near-duplicates are not, until ``tell``."""
+        rows = self._reader.one(row)
+        self._pending.notice(rows)
+        passage, asks, expected = self._judge(rows, np.ones(1, dtype=bool), None)
+        if asks:
+            self._pending.add(rows, expected)
+        self.last = passage
+        return asks
+
+    def tell(self, row: Any, label: Any) -> None:
+        """Give a label, at any time and in any order. None or NaN withdraws the question."""
+        rows, labels = self._reader.one(row), read_label(label, self._student.classify)
+        if labels is not None:
+            self._learn(rows, labels)
+        was_asked, expected = self._pending.remove(rows)
+        if labels is not None:
+            self._score(expected, labels)
+            self.gate.warmup -= not was_asked
+
+    def run(self, X: Rows | Iterable[Any], teacher: Teacher) -> Passage:
+        """Go through a table, or any iterable of rows. ``teacher(position, row)`` returns a label, or None."""
+        if not callable(teacher):
+            raise InputError("The teacher is a function (position, row) -> label. For labels at hand, use train.")
+        if isinstance(X, Sized):
+            rows = self._reader.many(X)
+            parts = list(self.passages(rows, lambda at, row: teacher(at, X[at] if isinstance(X, list) else row)))
+        else:
+            parts = [
+                passage
+                for at, row in enumerate(X)
+                for passage in self.passages(self._reader.one(row), lambda *_: teacher(at, row), to_come=None)  # noqa: B023
+            ]
+        self.flush()
+        return Passage.join(parts or [Passage.unknown(0)])
+
+    def train(self, X: Rows, y: Any, epochs: int = 1) -> Passage:
+        """Algorithm 4: go through labelled rows, shuffled, and learn only from those that pass the gate.
+
+        Returns the last epoch's passage, in the order of ``X``.
+        """
+        require_count("epochs", epochs)
+        rows, labels = self._table(X, y)
+        for _ in range(epochs):
+            order = generator(self._seed, "epoch", self.seen).permutation(len(labels))
+            passage = self.run(rows[order], lambda at, _: labels[order[at]])  # noqa: B023
+        return passage.take(np.argsort(order))
+
+    def learn(self, X: Rows, y: Any) -> Passage:
+        """Learn labelled rows that nobody asked for, which costs no budget. Rows without a label are passed over."""
+        rows, given = self._table(X, y)
+        read = [read_label(label, self._student.classify) for label in given]
+        known = [place for place, label in enumerate(read) if label is not None]
+        if not known:
+            return Passage.unknown(0)
+        labels = np.concatenate([label for label in read if label is not None])
+        order = generator(self._seed, "labelled").permutation(len(known))
+        self._teach(rows[known][order], labels[order])
+        self._pending.notice(rows[known][order[:1_000]])
+        self.gate.warmup -= len(known)
+        return Passage.exact(labels, self._student.classify, "given")
+
+    def forecast(self, X: Rows, level: float | None = None) -> Passage:
+        """Give the model's values and intervals, without asking or learning."""
+        if not self._student.is_trained:
+            raise InputError("The stream has too few labels to predict anything yet.")
+        rows, parts, level = self._reader.many(X), [], self._level if level is None else level
+        require_level(level)
+        with one_thread():
+            for part in chunks(rows.shape[0], 1_024):
+                opinion = self._student.opinion(rows[part], self._references)
+                parts.append(self._passage(opinion, self.gate.outside(*self._scores(opinion)), level))
+        return Passage.join(parts)
+
+    def flush(self) -> None:
+        """Teach the model the answers that are waiting for a batch to fill."""
+        if self._waiting:
+            rows, labels = zip(*self._waiting, strict=True)
+            self._waiting = []
+            self._teach(join_rows(rows), np.concatenate(labels))
+
+    def passages(
+        self, rows: Rows, teacher: Teacher, askable: Mask | None = None, to_come: int | None = 0
+    ) -> Iterator[Passage]:
+        """Yield checked rows' results as they are settled. ``to_come`` counts the rows after these, if known."""
+        start, count = 0, rows.shape[0]
+        askable = np.ones(count, dtype=bool) if askable is None else askable
+        while start < count:
+            # Scores past the next question are wasted, since its answer changes the model.
+            gap = max(self.seen // (self.asked + 1), self.seen - self.gate.last_asked)
+            part = slice(start, start + min(gap + 1, self.gate.horizon))
+            left = None if to_come is None else to_come + count - start
+            passage, asks, expected = self._judge(rows[part], askable[part], left)
+            start += len(passage)
+            if asks:
+                labels = read_label(teacher(start - 1, rows[start - 1].copy()), self._student.classify)
+                if labels is not None:
+                    self._learn(rows[start - 1 : start].copy(), labels)
+                    self._score(expected, labels)
+                passage = passage.ending_in(labels, self._student.classify)
+            yield passage
+
+    def _judge(self, rows: Rows, askable: Mask, to_come: int | None) -> tuple[Passage, bool, Passage | None]:
+        """Return the rows up to the first question, whether there is one, and the passage if it is to be scored."""
+        gate, student = self.gate, self._student
+        askable, is_scored = askable & ~self._pending.holds(rows), gate.asked >= gate.warmup and student.is_trained
+        with one_thread():
+            if student.is_trained:
+                opinion = student.opinion(rows, self._references)
+                reach = None if gate.limits.tolerance is None else opinion.reach(self._level)
+                knows_little = student.classify and len(student.classes) < 2
+                asks, outside = gate.judge(*self._scores(opinion), None if knows_little else reach, askable, to_come)
+            else:
+                opinion, (asks, outside) = None, gate.judge(None, np.inf, None, askable, to_come)
+            passage = self._passage(opinion, outside, self._level)
+        self.out_of_domain += int(outside.sum())
+        return passage, asks, passage if is_scored else None
+
+    def _scores(self, opinion: Opinion) -> tuple[Floats, float]:
+        """Return scores of which high ones are wanted, and the level below which none is out of the domain."""
+        student, criterion = self._student, find_criterion(self._criterion, self._student)
+        scores = criterion.sign * np.asarray(criterion.score(opinion), dtype=float)
+        if self._committee:
+            unit = 1.0 if student.classify else np.where(self._label_spread.variance, self._label_spread.variance, 1)
+            classes = student.classes if student.classify else None
+            scores = scores + self._committee.disagreement(opinion.rows, classes, unit)
+        if scores.shape != (len(opinion.outputs),) or np.isnan(scores).any():
+            raise InputError("A criterion, and a committee, must give one number for each row.")
+        # A row is strange only if the model's doubt about it is as large as the targets' whole variance.
+        is_variance = self._criterion in ("variance", "deviation") and not student.classify
+        return scores, 2.0 * opinion.variances.shape[1] if is_variance else np.inf
+
+    def _passage(self, opinion: Opinion | None, outside: Mask, level: float) -> Passage:
+        count, student = len(outside), self._student
+        if opinion is None:
+            return Passage.unknown(count)
+        source = np.full(count, "model")
+        outputs, uncertainty = opinion.outputs[:count], opinion.uncertainty[:count]
+        if student.classify:
+            unknown = np.full(count, np.nan)
+            return Passage(
+                student.classes[outputs.argmax(axis=1)], uncertainty[:, 0], unknown, unknown, source, outside
+            )
+        reach = opinion.reach(level)[:count]
+        columns = outputs, uncertainty, outputs - reach, outputs + reach
+        value, uncertainty, low, high = (part[:, 0] if outputs.shape[1] == 1 else part for part in columns)
+        return Passage(value, uncertainty, low, high, source, outside)
+
+    def _score(self, expected: object, labels: Values) -> None:
+        if isinstance(expected, Passage):
+            value, tolerance = expected.value[-1], self.gate.limits.tolerance
+            if self._student.classify:
+                missed = value != labels[0]
+            else:
+                missed = np.abs(labels[0] - value) > (expected.high[-1] - value if tolerance is None else tolerance)
+            self._scored, self._missed = self._scored + 1, self._missed + bool(np.any(missed))
+
+    def _learn(self, row: Rows, labels: Values) -> None:
+        if self.answers and _form(self.answers[0][1]) != _form(labels[0]):
+            raise InputError(f"The label {labels.tolist()[0]!r} is not like the first, {self.answers[0][1]!r}.")
+        self.answers.append((row[0].copy(), labels.tolist()[0]))
+        self._waiting.append((row.copy(), labels))
+        if len(self._waiting) >= self._batch or not self._student.is_trained:
+            self.flush()
+
+    def _teach(self, rows: Rows, labels: Values) -> None:
+        with one_thread():
+            self._student.learn(rows, labels)
+            if self._committee:
+                self._committee.learn(rows, labels)
+                if not self._student.classify:
+                    self._label_spread.add(labels.reshape(len(labels), -1))
+        if self._reader.names and self._student.has_filter:
+            self.model.feature_names_in_ = np.array(self._reader.names, dtype=object)
+
+    def _table(self, X: Rows, y: Any) -> tuple[Rows, Values]:
+        rows, labels = self._reader.many(X), as_values(y)
+        if rows.shape[0] != len(labels):
+            raise InputError(f"X has {rows.shape[0]:,} rows and y has {len(labels):,}.")
+        return rows, labels
+
+
+def _form(label: Any) -> object:
+    return np.shape(label), isinstance(label, str)
