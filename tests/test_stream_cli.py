@@ -45,6 +45,10 @@ def truth(table):
     return (table["x"].cast(float) ** 2 + table["z"].cast(float) + (table["kind"] == "b")).to_numpy()
 
 
+def error(table, column):
+    return np.std(table[column].cast(float).to_numpy() - truth(table))
+
+
 def calls():
     return Path("calls.txt").read_text().split()
 
@@ -123,11 +127,11 @@ def test_one_failure_costs_one_row(lab, trouble):
 def test_a_stopped_runs_answers_are_learned_even_if_its_rows_never_come_again(lab):
     assert lab("stream in.csv --target y --budget 0.5 --state s.db", *teacher("crash", 101, 103)).status == 2
     predicted = lab("predict in.csv --state s.db").table
-    assert np.std(predicted["askwise_prediction"].cast(float) - truth(predicted)) < 0.2
+    assert error(predicted, "askwise_prediction") < 0.2
     inputs(50, seed=1).write_csv("next.csv")
     table = lab("stream next.csv --state s.db --max-calls 100", *teacher()).table
     assert set(table["askwise_source"]) == {"model"}
-    assert np.std(table["askwise_value"].cast(float) - truth(table)) < 0.2
+    assert error(table, "askwise_value") < 0.2
 
 
 def test_a_state_goes_on_with_new_rows_as_one_long_run_would(lab):
@@ -167,7 +171,7 @@ def test_labels_at_hand_cost_no_call(lab):
     inputs(15, seed=1).write_csv("next.csv")
     table = lab("stream next.csv --target y --budget 0.05 --labelled full.csv", *teacher()).table
     assert set(table["askwise_source"]) == {"model"}
-    assert np.std(table["askwise_value"].cast(float) - truth(table)) < 0.1
+    assert error(table, "askwise_value") < 0.1
 
 
 def test_a_pipe_gives_the_files_result_and_answers_each_row_before_the_next_is_sent(lab):
@@ -196,7 +200,7 @@ def test_a_european_file_gives_the_same_values(cli):
 def test_a_state_of_version_1_opens_predicts_and_goes_on(lab):
     Path("old.db").write_bytes(gzip.decompress((Path(__file__).parent / "stored" / "stream-1.db.gz").read_bytes()))
     predicted = lab("predict in.csv --state old.db").table
-    assert np.std(predicted["askwise_prediction"].cast(float) - truth(predicted)) < 0.3
+    assert predicted["askwise_prediction"][:3].cast(float).to_list() == pytest.approx([-1.67461, 1.72372, 4.07782])
     assert "600 rows had been through" in lab("stream in.csv --state old.db", *teacher()).err
     assert not Path("calls.txt").exists()
     inputs(600, seed=1).write_csv("next.csv")

@@ -71,6 +71,21 @@ def one_thread() -> Iterator[None]:
         _limited.reset(token)
 
 
+@contextmanager
+def every_thread() -> Iterator[None]:
+    """Give BLAS all the workers for one product that is too large for any cache. Its last digits may vary."""
+    # threadpoolctl's own context manager takes a tenth of such a product's time.
+    libraries = [each for each in _native_libraries(len(sys.modules)).lib_controllers if each.user_api == "blas"]
+    before = [library.num_threads for library in libraries]
+    try:
+        for library in libraries:
+            library.set_num_threads(worker_count())
+        yield
+    finally:
+        for library, count in zip(libraries, before, strict=True):
+            library.set_num_threads(count)
+
+
 def chunks(count: int, size: int) -> list[slice]:
     """Cut ``range(count)`` into slices; an empty range gives one empty slice."""
     size = max(size, 1)

@@ -152,6 +152,8 @@ class Passage:
 
     @staticmethod
     def join(parts: Sequence["Passage"]) -> "Passage":
+        if len(parts) == 1:
+            return parts[0]
         columns = []
         for arrays in zip(*(vars(part).values() for part in parts), strict=True):
             # Before the first label nobody knows how many outputs there are.

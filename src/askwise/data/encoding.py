@@ -35,6 +35,8 @@ class Categories:
         counts = keys.alias("key").value_counts().sort("count", "key", descending=[True, False])
         self._has_rare = more_to_come or counts.height > _ONE_HOT_LEVELS + _SIGNATURE_BITS
         self._levels: list[str] = counts["key"].head(_ONE_HOT_LEVELS if self._has_rare else counts.height).to_list()
+        if more_to_come:
+            self._levels.sort()  # so that the order does not depend on how many rows have come
         self.width = len(self._levels) + _SIGNATURE_BITS * self._has_rare
 
     def __call__(self, keys: pl.Series) -> Floats:

@@ -34,6 +34,11 @@ def log_margin(opinion: Opinion) -> Floats:
     return np.asarray(logs[:, -1] - logs[:, 0])
 
 
+def doubt_times_novelty(opinion: Opinion) -> Floats:
+    """Spreads the questions along the boundaries, and finds classes that the model does not know of."""
+    return np.asarray((1.03 - margin(opinion)) * opinion.novelty**0.7)
+
+
 def clarity(opinion: Opinion) -> Floats:
     classes = opinion.outputs.shape[1]
     return np.asarray((classes * opinion.outputs.max(axis=1) - 1) / max(classes - 1, 1))
@@ -57,13 +62,19 @@ CRITERIA = {
     "margin-times-deviation": Criterion(lambda opinion: margin(opinion) * deviation(opinion), -1, needs_filter=True),
     "margin-over-deviation": Criterion(lambda opinion: margin(opinion) / deviation(opinion), -1, needs_filter=True),
     "margin-and-entropy": Criterion(lambda opinion: margin(opinion) ** 2 + (entropy(opinion) + 1e-100) ** -2, -1),
+    "doubt-times-novelty": Criterion(doubt_times_novelty, 1, needs_filter=True),
     # Every row ties, so a committee alone decides, or else chance.
     "none": Criterion(lambda opinion: np.zeros(len(opinion.outputs)), 1, needs_classes=False),
 }
 
 
 def default_criterion(student: Student) -> str:
-    return "log-margin" if student.classify else "variance" if student.has_filter else "none"
+    if not student.has_filter:
+        return "margin" if student.classify else "none"
+    if not student.classify:
+        return "variance"
+    # A linear model's boundaries are settled by any rows on them, however close together.
+    return "log-margin" if not np.size(student.model.hidden) and len(student.classes) else "doubt-times-novelty"
 
 
 def find_criterion(name: str | Callable[[Opinion], Floats], student: Student) -> Criterion:

@@ -70,7 +70,7 @@ class Gate:
         next_power = 1 << self.seen.bit_length()
         return min(next_power - self.seen, _REFRESH_ROWS - self.seen % _REFRESH_ROWS)
 
-    def outside(self, scores: Floats, ordinary: float) -> Mask:
+    def outside(self, scores: Any, ordinary: float) -> Mask:
         """Say which rows would be out of the domain if they came now."""
         return self._within_bounds(scores, np.full(len(scores), self.seen + 1), ordinary)[1]
 
@@ -113,13 +113,14 @@ class Gate:
         return bool(self.asked + 1 <= self._allowed(self.seen + to_come) + 1e-9)
 
     def _within_bounds(self, scores: Floats, times: Positions, ordinary: float) -> tuple[Mask, Mask]:
-        low, high = np.full((2, len(scores)), np.inf) * [[-1], [1]]
-        if len(self.ranked) >= 16:
+        sides: list[Any] = [-np.inf, np.inf]
+        if len(self.ranked) >= 16 and ordinary < np.inf:
             middle, upper = self.ranked[[len(self.ranked) // 2, len(self.ranked) * 9 // 10]]
-            high[:] = max(middle + _FENCE * (upper - middle), ordinary)
-        for side, bound in zip((low, high), (self.limits.bounds or (None, None))[:: self.sign], strict=True):
+            sides[1] = max(middle + _FENCE * (upper - middle), ordinary)
+        for side, bound in enumerate((self.limits.bounds or ())[:: self.sign]):
             if bound is not None:
-                side[:] = np.multiply([bound(int(t)) for t in times] if callable(bound) else bound, self.sign)
+                sides[side] = np.multiply([bound(int(t)) for t in times] if callable(bound) else bound, self.sign)
+        low, high = sides
         # A margin of exactly zero is a tie, and no sign of a strange row.
         outside = scores >= high if self.sign > 0 else scores > high
         return (scores > low) & ~outside, outside

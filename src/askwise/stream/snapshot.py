@@ -23,6 +23,7 @@ from askwise.models.kalman.settings import Settings
 from askwise.models.kalman.trainer import Trainer
 from askwise.models.kalman.units import Units
 from askwise.models.network import Network
+from askwise.stream.assessor import Assessor
 from askwise.stream.committee import Committee
 from askwise.stream.gate import Gate, Limits
 from askwise.stream.layout import Layout
@@ -32,7 +33,7 @@ from askwise.stream.stream import Stream
 from askwise.stream.students import Student
 
 _MODEL = BlockDiagonal, BuiltIn, Delayed, Filter, LowRank, RecentErrors, Settings, Trainer, Units
-_STREAM = Committee, Gate, Limits, Passage, Pending, RowReader, Spread, Stream, Student
+_STREAM = Assessor, Committee, Gate, Limits, Passage, Pending, RowReader, Spread, Stream, Student
 _CLASSES = {
     kind.__name__: kind for kind in (*_MODEL, *_STREAM, KalmanClassifier, KalmanRegressor, Categories, Column, Layout)
 }

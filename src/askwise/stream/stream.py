@@ -1,21 +1,23 @@
 """``askwise.Stream``: the loop of the paper's five algorithms."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from askwise.core.errors import InputError, require_choice, require_count, require_level
-from askwise.core.executor import chunks, one_thread
+from askwise.core.executor import chunks
 from askwise.core.results import Passage
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Rows, Values
 from askwise.data.frames import as_values
 from askwise.data.rows import join_rows
+from askwise.stream.assessor import Assessment, Assessor
 from askwise.stream.committee import Committee
-from askwise.stream.criteria import default_criterion, find_criterion
+from askwise.stream.criteria import default_criterion
 from askwise.stream.gate import Bound, Gate, Limits
-from askwise.stream.pending import Pending, Spread
+from askwise.stream.pending import Pending
 from askwise.stream.rows import RowReader, read_label
 from askwise.stream.students import Opinion, Student
 
@@ -24,6 +26,7 @@ Teacher: TypeAlias = Callable[[int, Any], Any]
 DEFAULT_BUDGET = 0.1
 _WARMUP = 10
 _SHARDS = 4
+_MOST_ROWS = 256
 
 
 class Stream:
@@ -75,22 +78,24 @@ class Stream:
         require_level(level)
         classes = None if classes is None else list(classes)
         self._student = student = Student(model, task, classes, seed)
-        self._criterion = criterion or default_criterion(student)
-        self._references = None if references is None else np.atleast_2d(np.asarray(references, dtype=float))
-        if committee is None and criterion is None and self._criterion == "none":
-            committee = _SHARDS
-        task = "classification" if student.classify else "regression"
-        self._committee = None if committee is None else Committee(committee, model, task, classes, seed)
+        if criterion is None:
+            criterion = default_criterion(student)
+            committee = _SHARDS if criterion == "none" and committee is None else committee
+        if committee is not None:
+            committee = Committee(
+                committee, model, "classification" if student.classify else "regression", classes, seed
+            )
+        references = None if references is None else np.atleast_2d(np.asarray(references, dtype=float))
+        self._assessor = Assessor(student, criterion, references, committee)
         if warmup is None:
             warmup = 0 if student.is_trained else max(_WARMUP, 2 * len(student.classes))
         require_count("warmup", warmup, least=0)
         budget = DEFAULT_BUDGET if budget is None and tolerance is None and bounds is None else budget
-        sign = find_criterion(self._criterion, student).sign
-        self.gate = Gate(Limits(budget, tolerance, max_calls, bounds), sign, warmup, seed)
-        self._reader, self._pending, self._label_spread = RowReader(model), Pending(), Spread()
+        self.gate = Gate(Limits(budget, tolerance, max_calls, bounds), self._assessor.sign, warmup, seed)
+        self._reader, self._pending = RowReader(model), Pending()
         self._batch, self._level, self._seed = batch, level, seed
         self._waiting: list[tuple[Rows, Values]] = []
-        self._scored = self._missed = self.out_of_domain = 0
+        self._updates = self._scored = self._missed = self.out_of_domain = 0
         self.last: Passage | None = None
         self.answers: list[tuple[Rows, Any]] = []
         if labelled is not None:
@@ -124,10 +129,10 @@ class Stream:
         """Say whether this row's label is wanted. If so, its near-duplicates are not, until ``tell``."""
         rows = self._reader.one(row)
         self._pending.notice(rows)
-        passage, asks, expected = self._judge(rows, np.ones(1, dtype=bool), None)
+        is_scored, view = self._is_past_warmup(), self._assessor.assess(rows, self._level)
+        self.last, asks = self._judge(view, 0, ~self._pending.holds(rows), None)
         if asks:
-            self._pending.add(rows, expected)
-        self.last = passage
+            self._pending.add(rows, self.last if is_scored else None)
         return asks
 
     def tell(self, row: Any, label: Any) -> None:
@@ -188,10 +193,9 @@ class Stream:
             raise InputError("The stream has too few labels to predict anything yet.")
         rows, parts, level = self._reader.many(X), [], self._level if level is None else level
         require_level(level)
-        with one_thread():
-            for part in chunks(rows.shape[0], 1_024):
-                opinion = self._student.opinion(rows[part], self._references)
-                parts.append(self._passage(opinion, self.gate.outside(*self._scores(opinion)), level))
+        for part in chunks(rows.shape[0], 1_024):
+            view = self._assessor.assess(rows[part], level)
+            parts.append(replace(view.passage, out_of_domain=self.gate.outside(view.scores, view.ordinary)))
         return Passage.join(parts)
 
     def flush(self) -> None:
@@ -208,65 +212,33 @@ class Stream:
         start, count = 0, rows.shape[0]
         askable = np.ones(count, dtype=bool) if askable is None else askable
         while start < count:
-            # Scores past the next question are wasted, since its answer changes the model.
-            gap = max(self.seen // (self.asked + 1), self.seen - self.gate.last_asked)
-            part = slice(start, start + min(gap + 1, self.gate.horizon))
-            left = None if to_come is None else to_come + count - start
-            passage, asks, expected = self._judge(rows[part], askable[part], left)
-            start += len(passage)
-            if asks:
-                labels = read_label(teacher(start - 1, rows[start - 1].copy()), self._student.classify)
-                if labels is not None:
-                    self._learn(rows[start - 1 : start].copy(), labels)
-                    self._score(expected, labels)
-                passage = passage.ending_in(labels, self._student.classify)
-            yield passage
+            # Scores past the next update of the model are wasted.
+            gap = max(self.seen // (self.asked + 1), self.seen - self.gate.last_asked) + 1
+            first, part = start, slice(start, start + min(gap * (self._batch - len(self._waiting)), _MOST_ROWS))
+            view, updates = self._assessor.assess(rows[part], self._level), self._updates
+            is_open = askable[part] & ~self._pending.holds(rows[part])
+            while start - first < len(is_open) and self._updates == updates:
+                is_scored, left = self._is_past_warmup(), None if to_come is None else to_come + count - start
+                passage, asks = self._judge(view, start - first, is_open, left)
+                start += len(passage)
+                if asks:
+                    labels = read_label(teacher(start - 1, rows[start - 1].copy()), self._student.classify)
+                    if labels is not None:
+                        self._learn(rows[start - 1 : start], labels)
+                        self._score(passage if is_scored else None, labels)
+                    passage = passage.ending_in(labels, self._student.classify)
+                yield passage
 
-    def _judge(self, rows: Rows, askable: Mask, to_come: int | None) -> tuple[Passage, bool, Passage | None]:
-        """Return the rows up to the first question, whether there is one, and the passage if it is to be scored."""
-        gate, student = self.gate, self._student
-        askable, is_scored = askable & ~self._pending.holds(rows), gate.asked >= gate.warmup and student.is_trained
-        with one_thread():
-            if student.is_trained:
-                opinion = student.opinion(rows, self._references)
-                reach = None if gate.limits.tolerance is None else opinion.reach(self._level)
-                knows_little = student.classify and len(student.classes) < 2
-                asks, outside = gate.judge(*self._scores(opinion), None if knows_little else reach, askable, to_come)
-            else:
-                opinion, (asks, outside) = None, gate.judge(None, np.inf, None, askable, to_come)
-            passage = self._passage(opinion, outside, self._level)
-        self.out_of_domain += int(outside.sum())
-        return passage, asks, passage if is_scored else None
+    def _is_past_warmup(self) -> bool:
+        return self.gate.asked >= self.gate.warmup and self._student.is_trained
 
-    def _scores(self, opinion: Opinion) -> tuple[Floats, float]:
-        """Return scores of which high ones are wanted, and the level below which none is out of the domain."""
-        student, criterion = self._student, find_criterion(self._criterion, self._student)
-        scores = criterion.sign * np.asarray(criterion.score(opinion), dtype=float)
-        if self._committee:
-            unit = 1.0 if student.classify else np.where(self._label_spread.variance, self._label_spread.variance, 1)
-            classes = student.classes if student.classify else None
-            scores = scores + self._committee.disagreement(opinion.rows, classes, unit)
-        if scores.shape != (len(opinion.outputs),) or np.isnan(scores).any():
-            raise InputError("A criterion, and a committee, must give one number for each row.")
-        # A row is strange only if the model's doubt about it is as large as the targets' whole variance.
-        is_variance = self._criterion in ("variance", "deviation") and not student.classify
-        return scores, 2.0 * opinion.variances.shape[1] if is_variance else np.inf
-
-    def _passage(self, opinion: Opinion | None, outside: Mask, level: float) -> Passage:
-        count, student = len(outside), self._student
-        if opinion is None:
-            return Passage.unknown(count)
-        source = np.full(count, "model")
-        outputs, uncertainty = opinion.outputs[:count], opinion.uncertainty[:count]
-        if student.classify:
-            unknown = np.full(count, np.nan)
-            return Passage(
-                student.classes[outputs.argmax(axis=1)], uncertainty[:, 0], unknown, unknown, source, outside
-            )
-        reach = opinion.reach(level)[:count]
-        columns = outputs, uncertainty, outputs - reach, outputs + reach
-        value, uncertainty, low, high = (part[:, 0] if outputs.shape[1] == 1 else part for part in columns)
-        return Passage(value, uncertainty, low, high, source, outside)
+    def _judge(self, view: Assessment, start: int, askable: Mask, to_come: int | None) -> tuple[Passage, bool]:
+        """Return the rows from ``start`` up to the first question, and whether there is one."""
+        part = slice(start, start + self.gate.horizon)
+        scores, reach = (None if values is None else values[part] for values in (view.scores, view.reach))
+        asks, outside = self.gate.judge(scores, view.ordinary, reach, askable[part], to_come)
+        self.out_of_domain += int(np.count_nonzero(outside))
+        return replace(view.passage.take(slice(start, start + len(outside))), out_of_domain=outside), asks
 
     def _score(self, expected: object, labels: Values) -> None:
         if isinstance(expected, Passage):
@@ -286,12 +258,8 @@ class Stream:
             self.flush()
 
     def _teach(self, rows: Rows, labels: Values) -> None:
-        with one_thread():
-            self._student.learn(rows, labels)
-            if self._committee:
-                self._committee.learn(rows, labels)
-                if not self._student.classify:
-                    self._label_spread.add(labels.reshape(len(labels), -1))
+        self._assessor.teach(rows, labels)
+        self._updates += 1
         if self._reader.names and self._student.has_filter:
             self.model.feature_names_in_ = np.array(self._reader.names, dtype=object)
 

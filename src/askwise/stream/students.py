@@ -46,6 +46,11 @@ class Opinion:
         return np.asarray(trainer.filter.forgetting + own)
 
     @cached_property
+    def novelty(self) -> Floats:
+        """The distance to the nearest of the latest labelled rows, in standard units."""
+        return np.asarray(self._student.model.trainer_.novelty(self.rows))
+
+    @cached_property
     def uncertainty(self) -> Floats:
         """Rows x targets: a new label's standard deviation, or the chance that the class is wrong."""
         student = self._student
@@ -54,10 +59,6 @@ class Opinion:
         if not student.has_filter:
             return student.errors.deviation(np.zeros_like(self.outputs))
         return student.errors.deviation(self._own_variances * student.model.trainer_.targets.spread**2)
-
-    def reach(self, level: float) -> Floats:
-        """Return half the width of each interval, or for classes the uncertainty."""
-        return self.uncertainty * (1 if self._student.classify else self._student.errors.multiplier(level))
 
     @cached_property
     def _own_variances(self) -> Floats:

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from askwise.core.executor import chunks
 from askwise.core.types import Array
 from askwise.design.arrays import double, like, namespace
-from askwise.design.blas import subtract_gram, symmetric_product, whole
+from askwise.design.blas import MOST_WAITING, subtract_gram, subtract_projection, symmetric_product, whole
 
 # Forgetting inflates the directions that no row visits. Past this many times the prior they are pulled back.
 MOST_INFLATION = 128.0
 _PULLED_BACK_TO = 8.0
-_CACHED_BYTES = 2**19
 
 
 class Delayed:
@@ -34,7 +32,7 @@ class Delayed:
         size, count = self.U.shape[2], self.count + vectors.shape[1]
         self.U = appended(self.U, self.count, vectors / self.growth**0.5)
         self.count = count
-        if count > (size // 3 if self.base is None and size > 1_000 else min(size // 16, 96)):
+        if count > (size // 3 if self.base is None and size > 1_000 else min(size // 16, MOST_WAITING)):
             self._fold()
 
     def inflate(self, factor: float) -> None:
@@ -80,21 +78,6 @@ def appended(U: Array, count: int, vectors: Array) -> Array:
         U = larger
     U[:, count:end] = vectors
     return U
-
-
-def subtract_projection(product: Array, vectors: Array, U: Array) -> None:
-    """``product -= vectors U'U``."""
-    groups, count, size = U.shape
-    if count == 0:
-        return
-    if isinstance(U, np.ndarray) and groups == 1 and vectors.shape[1] <= 4 and size * U.itemsize <= _CACHED_BYTES / 8:
-        # A part that fits the cache is read from memory once for both products.
-        for rows in chunks(count, _CACHED_BYTES // (size * U.itemsize)):
-            part = U[0, rows]
-            for vector, result in zip(vectors[0], product[0], strict=True):
-                result -= (part @ vector) @ part
-    else:
-        product -= (vectors @ U.mT) @ U
 
 
 def shrunk(vectors: Array, U: Array) -> Array:

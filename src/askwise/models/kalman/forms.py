@@ -8,7 +8,8 @@ import numpy as np
 from askwise.core.errors import TooLargeError
 from askwise.core.types import Array, Positions
 from askwise.design.arrays import double, like, namespace
-from askwise.models.kalman.delayed import MOST_INFLATION, Delayed, appended, shrunk, subtract_projection
+from askwise.design.blas import subtract_projection
+from askwise.models.kalman.delayed import MOST_INFLATION, Delayed, appended, shrunk
 
 GROUPINGS = ("layer", "node", "output-node", "weight")
 FORMS = ("auto", "exact", *GROUPINGS, "low-rank")

@@ -13,7 +13,7 @@ from askwise.models.kalman.forms import FORMS
 _SCHEDULES = (0.9987, 0.98), (0.988, 0.9937)
 # Past this size a P in blocks or of low rank learns about as well as the exact one, in a fraction of the time.
 _MOST_EXACT_WEIGHTS = 4_000
-_REHEARSAL_WORK = 1e10
+_REHEARSAL_WORK = 5e9
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ class Settings:
             return "exact", "low-rank"
         return ("low-rank",) if self.hidden else ("node", "low-rank")
 
-    def prior_for(self, square_length: float) -> float:
+    def prior_for(self, square_length: float, fits_closely: bool) -> float:
         """Return a weight's variance before any label, given the mean squared length of a row of inputs."""
         if self.prior is not None or self.compressed:
             return self.prior or 1.0
         if not self.hidden:
             return float(10 / max(square_length, 1) ** (1.25 if self.classify else 1))
-        return (1.0 if self.classify and len(self.hidden) == 1 else 0.25) / max(square_length / 32, 1)
+        return (1.0 if fits_closely else 0.3) / max(square_length / 32, 1)
 
     def last_rehearsal(self, weights: int) -> int:
         """Return the number of labels after which the scales are frozen and each row is learned once."""

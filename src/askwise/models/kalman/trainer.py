@@ -12,12 +12,13 @@ from askwise.models.kalman.forms import group_weights, make_form
 from askwise.models.kalman.recent_errors import RecentErrors
 from askwise.models.kalman.settings import Settings
 from askwise.models.kalman.units import Units
+from askwise.models.kernels import distances
 from askwise.models.lesson import softmax
 
 _JACOBIAN_VALUES = 2**21
+_SMALL_ERROR = 0.02
 _LEAST_KEPT_ROWS = 2_000
-# A rehearsal starts this far from the first weights toward the present ones.
-_CARRIED_OVER = 0.7
+_LANDMARK_VALUES = 2**16
 
 
 class Trainer:
@@ -35,6 +36,7 @@ class Trainer:
         self.count, self.next_rehearsal = 0, 1
         self.kept_rows: list[Floats] = []
         self.kept_labels: list[Values] = []
+        self.landmarks: list[Floats] = []  # the latest labelled rows, in standard units
         self._start_filter(1.0)
 
     def learn(self, X: Floats, Y: Values, together: bool = False) -> None:
@@ -44,7 +46,9 @@ class Trainer:
             size = min(self._block(self.count), max(self.next_rehearsal - self.count, 1)) if together else 1
             rows, labels = X[start : start + size], Y[start : start + size]
             if self.count:
-                self._step(self.inputs(rows), labels, is_new=True)
+                self._step(Z := self.inputs(rows), labels, is_new=True)
+                self.landmarks += list(Z.reshape(len(Z), -1))
+                del self.landmarks[: -self._most_landmarks]
             for row, label in zip(rows, labels, strict=True):
                 self._keep(row, label)
             if self.count >= self.next_rehearsal:
@@ -73,6 +77,10 @@ class Trainer:
         """Return rows x outputs, in standard units."""
         return np.column_stack([self.variance(X, np.tile(unit, (len(X), 1))) for unit in np.eye(self.outputs)])
 
+    def novelty(self, X: Floats) -> Floats:
+        """Return each row's distance to the nearest of the latest labelled rows."""
+        return np.asarray(distances(self.inputs(X).reshape(len(X), -1), np.array(self.landmarks)).min(axis=1))
+
     def jacobian(self, X: Floats, directions: Floats) -> Array:
         return self.network.jacobian(self.inputs(X), directions)
 
@@ -98,11 +106,18 @@ class Trainer:
         if len(found.rows) == 0:
             return
         jacobian = self.network.jacobian(Z[found.rows], found.directions)
-        variance = self.filter.step(self.network.weights, jacobian, found.evidence, len(Z))
         # Two labels say nothing of the scale, so the errors that follow them do not count.
-        if is_new and not classify and self.count > 2:
-            spread = self.targets.spread
+        counts = is_new and not classify and self.count > 2
+        if counts and len(found.rows) < labels.size:
+            each = self.filter.variance(self.network.jacobian(Z.repeat(self.outputs, axis=0), np.eye(self.outputs)))
+        variance = self.filter.step(self.network.weights, jacobian, found.evidence, len(Z))
+        if counts:
+            spread, variance = self.targets.spread, variance if len(variance) == labels.size else each
             self.errors.add((labels - outputs) * spread, variance.reshape(len(Z), -1) * spread**2)
+
+    @property
+    def _most_landmarks(self) -> int:
+        return min(max(_LANDMARK_VALUES // self.kept_rows[0].size, 64), 1_024)
 
     def _block(self, done: int) -> int:
         """Return how many rows can share one linearisation."""
@@ -128,11 +143,12 @@ class Trainer:
             self.inputs = Units.of(X, tame=bool(settings.hidden) or settings.classify)
             self.targets = self.targets if settings.classify else Units.of(Y)
         Z, weights, is_whole = self.inputs(X), self.network.weights, len(X) == self.count
+        self.landmarks = list(Z.reshape(len(Z), -1)[-self._most_landmarks :].copy())
+        going_back, passes = self._rehearsal_plan()
         if is_whole:
-            carried = 0.0 if settings.starts_afresh else _CARRIED_OVER
-            weights[...] = (1 - carried) * self.first_weights + carried * weights
+            weights[...] = going_back * self.first_weights + (1 - going_back) * weights
         rng = generator(settings.seed, "rehearsal", self.count)
-        for _ in range(1 if settings.starts_afresh else 2):
+        for _ in range(passes):
             self._start_filter(float(np.sum(Z * Z)) / len(Z))
             order, done = np.arange(len(Z)) if settings.in_order else rng.permutation(len(Z)), 0
             while len(rows := order[done : done + self._block(done)]):
@@ -142,6 +158,19 @@ class Trainer:
         upcoming = max(int(self.count * (2 if settings.starts_afresh else 1.3)), self.count + 1)
         self.next_rehearsal = min(upcoming, last) if self.count < last else 2**62
 
+    def _rehearsal_plan(self) -> tuple[float, int]:
+        """Return how far to go back toward the first weights, and how many passes to make.
+
+        Going back undoes the fit to noise. Where the errors are small there is little noise, and closer fits pay.
+        """
+        if self.settings.starts_afresh:
+            return 1.0, 1
+        return min(4 * self._error, 0.5), 6 if self._error < _SMALL_ERROR else 3
+
+    @property
+    def _error(self) -> float:
+        return 1.0 if self.settings.classify else float(self.noise.mean())
+
     def _start_filter(self, square_length: float) -> None:
         settings, weights = self.settings, self.network.weights
         self.form_name, form = make_form(
@@ -150,4 +179,4 @@ class Trainer:
             lambda grouping: group_weights(grouping, *self.network.places()),
             settings.memory,
         )
-        self.filter = Filter(form, settings.prior_for(square_length), *settings.forgetting)
+        self.filter = Filter(form, settings.prior_for(square_length, self._error < _SMALL_ERROR), *settings.forgetting)

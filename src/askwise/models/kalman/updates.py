@@ -10,7 +10,7 @@ from askwise.models.lesson import softmax
 
 # Gaussian noise of this variance gives nearly the softmax's own odds.
 _CLASS_NOISE = 2.9
-_WRONG_LABELS = 0.02
+_WRONG_LABELS = 0.03
 _MOST_RIVALS = 3
 # A class whose score is this far below the closest rival's has no say.
 _OUT_OF_REACH = 6.0
