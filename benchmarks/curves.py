@@ -20,6 +20,7 @@ import askwise
 from askwise.core.executor import using_workers
 from askwise.data.examples import gather
 from askwise.learner.picking import METHODS
+from askwise.models.deep.estimator import as_estimator
 from askwise.simulation.replay import error_of, macro_f1, replay, split_rows
 from askwise.simulation.simulate import Askwise
 
@@ -58,8 +59,12 @@ def _contender(data, pipeline, seed):
     model, strategy = pipeline.split("/")
     if not is_ours(pipeline):
         return data.matrix, Bmdal if model == "bmdal" else partial(Peer, model, strategy, data.task)
-    X, model = (data.frame, model) if model == "blend" else (data.matrix, user_model(model, data.task, seed))
-    return X, partial(Askwise, gather(X, data.y, data.task), model, strategy, None)
+    X, model = (
+        (data.frame, model)
+        if model == "blend"
+        else (data.matrix, user_model(model, data.task, seed, data.matrix.shape[1]))
+    )
+    return X, partial(Askwise, gather(X, data.y, data.task), as_estimator(model), strategy, None)
 
 
 def _run(path, name, pipeline, batch, seed):

@@ -12,10 +12,24 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import StandardScaler
 
+import askwise
 
-def user_model(name, task, seed):
+LCMD = {"base_kernel": "grad", "kernel_transforms": [("rp", [512])], "selection_method": "lcmd"}
+
+
+def torch_mlp(width, seed):
+    import torch
+    from torch.nn import Linear, Sequential, SiLU
+
+    torch.manual_seed(seed)
+    return Sequential(Linear(width, 64), SiLU(), Linear(64, 64), SiLU(), Linear(64, 1))
+
+
+def user_model(name, task, seed, width=None):
     """A model as a careful user would set it up for a few hundred rows."""
     regression = task == "regression"
+    if name == "torch":
+        return torch_mlp(width, seed)
     if name == "forest":
         return (RandomForestRegressor if regression else RandomForestClassifier)(random_state=seed)
     if name == "lightgbm":
@@ -60,7 +74,9 @@ class Peer:
     def __init__(self, model, strategy, task, known):
         self.X, self.y, self.candidates = known.X[known.labelled], known.labels, known.X[known.candidates]
         self.strategy, self.seed = strategy, known.seed
-        self.model = user_model(model, task, known.seed).fit(self.X, self.y)
+        self.model = user_model(model, task, known.seed, self.X.shape[1])
+        # A torch network is trained by the same loop on both sides.
+        self.model = (askwise.Deep(self.model) if model == "torch" else self.model).fit(self.X, self.y)
 
     def predict(self, rows):
         return self.model.predict(rows)
@@ -69,6 +85,8 @@ class Peer:
         rows = self.candidates
         if self.strategy == "random":
             return np.random.default_rng(self.seed).choice(len(rows), n, replace=False)
+        if self.strategy == "lcmd":
+            return bmdal_select(n, self.X, rows, models=[self.model.backend.module], **LCMD)
         if self.strategy == "committee":
             return np.argsort(-np.var([tree.predict(rows) for tree in self.model.estimators_], axis=0))[:n]
         if self.strategy == "greedy-target":
@@ -124,7 +142,5 @@ class Bmdal:
             scaled(self.X),
             scaled(self.candidates[:, self.varying]),
             models=[self.network.model_.get_single_model(0)],
-            base_kernel="grad",
-            kernel_transforms=[("rp", [512])],
-            selection_method="lcmd",
+            **LCMD,
         )

@@ -30,7 +30,8 @@ def step():
     for count in 2_000, 20_000:
         model = askwise.KalmanClassifier((), update="compressed", form="exact", standardise=False, rehearse=0)
         seconds = (
-            fastest(lambda model=model, count=count: model.fit(X[:count], y[:count]), 3 if count < 5_000 else 1)[0] / count
+            fastest(lambda model=model, count=count: model.fit(X[:count], y[:count]), 3 if count < 5_000 else 1)[0]
+            / count
         )
         rows.append([f"{count:,}", f"{1e3 * seconds:.2f}", f"{1e3 * baseline:.2f}", f"{baseline / seconds:.1f}x"])
     print_table(["Labels", "askwise, a whole step (ms)", "ssymv + ssyr (ms)", "Ratio"], rows)

@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from askwise.learner.api import fit as fit
     from askwise.learner.api import pick as pick
     from askwise.learner.learner import Learner as Learner
+    from askwise.models.deep.estimator import Deep as Deep
     from askwise.models.estimators import NetworkClassifier as NetworkClassifier
     from askwise.models.estimators import NetworkRegressor as NetworkRegressor
     from askwise.models.kalman.estimators import KalmanClassifier as KalmanClassifier
     from askwise.models.kalman.estimators import KalmanRegressor as KalmanRegressor
     from askwise.simulation.simulate import simulate as simulate
+    from askwise.sources.file_shards import half_sample_files as half_sample_files
     from askwise.sources.half_sampling import HalfSample as HalfSample
     from askwise.sources.half_sampling import half_sample as half_sample
     from askwise.stream.stream import Stream as Stream
@@ -52,6 +54,8 @@ _EXPORTS = {
     "design.influence": ["influence"],
     "models.estimators": ["NetworkClassifier", "NetworkRegressor"],
     "models.kalman.estimators": ["KalmanClassifier", "KalmanRegressor"],
+    "models.deep.estimator": ["Deep"],
+    "sources.file_shards": ["half_sample_files"],
     "stream.stream": ["Stream"],
     "stream.students": ["Opinion"],
     "core.results": [

@@ -17,6 +17,7 @@ from askwise.data.reduction import MAX_WIDTH, Reduction
 from askwise.data.rows import count_rows, take_rows
 
 _SAMPLE_ROWS = 10_000
+_VIEWED_ROWS = 2_000
 _SAMPLE_VALUES = 10_000_000
 _TEXT_DIMENSIONS = 2**16
 
@@ -26,11 +27,22 @@ class Features:
 
     ``outputs`` (labelled rows x outputs) serve only to keep the telling columns of a very wide matrix.
     ``columns`` settles the roles of a frame's columns, which are otherwise worked out here.
+    ``view`` first turns the rows into others, such as a network's embeddings.
     """
 
     def __init__(
-        self, rows: Rows, labelled: Mask, outputs: Floats, columns: list[Column] | None, own_model: bool
+        self,
+        rows: Rows,
+        labelled: Mask,
+        outputs: Floats,
+        columns: list[Column] | None,
+        own_model: bool,
+        view: Callable[[Rows], Rows] | None = None,
     ) -> None:
+        self._view: Callable[[Rows], Rows] | None = None
+        if view is not None:
+            rows, labelled = _sampled(rows, labelled)
+            rows = view(rows)
         frame = as_frame(rows)
         self.columns = columns or ([] if frame is None else for_python(frame, labelled, own_model))
         self._used = [column for column in self.columns if column.kind]
@@ -57,6 +69,7 @@ class Features:
             reduction = Reduction(self.encode(sample), self(labelled_rows) if labelled.any() else None, outputs)
             self._steps.append(reduction)
             self.sources = reduction.sources
+        self._view = view
 
     def __call__(self, rows: Rows) -> Floats:
         return self.encode(self.plain(rows))
@@ -68,6 +81,7 @@ class Features:
 
     def plain(self, rows: Rows) -> Any:
         """Return the feature columns, unscaled: a typed polars frame, a matrix or a sparse matrix."""
+        rows = rows if self._view is None else self._view(rows)
         frame = as_frame(rows)
         if self._used:
             absent = [column.name for column in self._used if frame is None or column.name not in frame.columns]
@@ -82,6 +96,12 @@ class Features:
                 f"These rows have {matrix.shape[1]:,} columns, and the model needs {self._width or 'some'}."
             )
         return matrix
+
+
+def _sampled(rows: Rows, labelled: Mask) -> tuple[Rows, Mask]:
+    """Keep the labelled rows, and enough of the others to learn scales from."""
+    kept = labelled | (generator(0, "view").random(len(labelled)) * len(labelled) < _VIEWED_ROWS)
+    return take_rows(rows, np.flatnonzero(kept)), labelled[kept]
 
 
 def _as_matrix(rows: Rows) -> Any:

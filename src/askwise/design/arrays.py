@@ -41,7 +41,7 @@ def take(array: Array, rows: Positions) -> Array:
 
 
 def on_host(array: Array) -> Values:
-    return array if isinstance(array, np.ndarray) else np.asarray(to_device(array, "cpu"))
+    return array if isinstance(array, np.ndarray) else np.from_dlpack(to_device(array, "cpu"))
 
 
 def flat(factor: Array) -> Array:

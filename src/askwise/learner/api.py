@@ -13,6 +13,7 @@ from askwise.data.examples import Examples, gather
 from askwise.data.pool import Chunk
 from askwise.learner.learner import Learner, check_request
 from askwise.models.adapter import check_model, task_of
+from askwise.models.deep.estimator import as_estimator
 from askwise.models.named import NAMES
 
 
@@ -28,6 +29,7 @@ def fit(
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
     workers: int | None = None,
+    device: Any = None,
 ) -> Learner:
     """Fit a model on the rows whose ``y`` is not NaN or None.
 
@@ -35,15 +37,17 @@ def fit(
         X: An array, a sparse matrix, a pandas or polars frame, or a list of strings.
         y: One label per row, or a column for each of several targets.
         model: By default a blend made for few labels. Else ``"linear"``, ``"forest"``, ``"boosting"``,
-            ``"gp"`` or ``"network"``; an estimator; or a function ``train(X, y)`` that returns a model.
+            ``"gp"`` or ``"network"``; an estimator; a torch or Keras network; or
+            a function ``train(X, y)`` that returns a model.
         task: ``"regression"`` or ``"classification"``, if the model or the labels do not say.
         groups: Rows of one group are never split between a fit and its test.
         fit_params: Passed to the model's ``fit``. Entries with one value per row follow their rows.
         non_numeric: How to take cells such as ``">100"`` or ``"failed"`` in a numeric target:
             ``"bounds"``, ``"failures"`` or ``"unmeasured"``.
         workers: How many cores to use; all by default. No result depends on it.
+        device: Where a torch network, and the selection, should run, such as ``"cuda"``.
     """
-    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
+    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric, device)
     return Learner(examples, model, seed, workers)
 
 
@@ -65,6 +69,7 @@ def pick(
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
     workers: int | None = None,
+    device: Any = None,
 ) -> Batch:
     """Choose ``n`` of the rows whose ``y`` is NaN or None. ``fit`` describes the arguments that it shares.
 
@@ -86,7 +91,7 @@ def pick(
         raise InputError("Give either model= or predictions=, not both.")
     if predictions is not None and task is None and np.ndim(y) <= 1 and np.shape(predictions)[1:] > (1,):
         task = "classification"
-    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
+    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric, device)
     if predictions is not None:
         examples, predictions = _with_predictions(examples, predictions)
     waiting = _as_mask(pending, len(examples), "pending")
@@ -104,16 +109,17 @@ def read_arguments(
     sample_weight: Any,
     fit_params: Mapping[str, Any] | None,
     non_numeric: str | None,
+    device: Any = None,
 ) -> tuple[Any, Examples]:
     """Check the arguments that ``fit``, ``pick``, ``simulate`` and ``audit`` share."""
-    model = "blend" if model is None else model
+    model = as_estimator("blend" if model is None else model, device)
     if not isinstance(model, str):
         check_model(model)
     elif fit_params:
         raise InputError("fit_params are for a model of your own; askwise's take none.")
     else:
         require_choice("model", model, NAMES)
-    return model, gather(X, y, task or task_of(model), groups, sample_weight, fit_params, non_numeric)
+    return model, gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params, non_numeric)
 
 
 def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:

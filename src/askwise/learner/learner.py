@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,15 @@ from askwise.data.examples import Examples
 from askwise.data.features import Features
 from askwise.data.pool import Chunk, Pool
 from askwise.data.rows import count_rows
+from askwise.learner.deep_predictor import DeepPredictor, view_through
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
 from askwise.learner.picking import METHODS, PLAIN_METHODS, Picker
 from askwise.learner.predictors import FEW_SHARDS, Guided, Predictor, Refitted, on_scales
 from askwise.learner.shortlist import merge_duplicates
+from askwise.models.adapter import fit_model
+from askwise.models.deep.estimator import Deep
+from askwise.models.fitted import Fitted
 from askwise.models.named import BLENDS
 
 MAX_BATCH = 50_000
@@ -57,18 +62,24 @@ class Learner:
         self.notes += [f"{t.name!r} has no labels yet." for t in examples.targets if not t.labelled.any()]
         with self._working():
             outputs = np.hstack([target.take(rows).as_outputs() for target in examples.targets])
-            self._features = Features(examples.X, examples.labelled, outputs, columns, not isinstance(model, str))
+            known = [target for target in examples.targets if target.labelled.any()]
+            lessons, view = replace(examples, targets=known).take(rows), None
+            if isinstance(model, Deep):
+                # The network comes first, since rows are compared as it sees them.
+                network = model
+                if known:
+                    model = fit_model(model, lessons, seed, "the fit on all labelled rows")
+                    network = model.parts[0].model
+                view = view_through(network, examples.X)
+            self._features = Features(examples.X, examples.labelled, outputs, columns, not isinstance(model, str), view)
             self.columns, self.pool = self._features.columns, Pool(examples.X, self._features, predictions)
             if columns is None and (unused := [f"{c.name} ({c.role})" for c in self.columns if not c.kind]):
                 self.notes.append(f"Not used as askwise's features: {listed(unused, 20)}.")
             self.labelled = Chunk(self.pool, rows)
             self._unlabelled = np.flatnonzero(~examples.labelled)
             self._targets = examples.targets
-            known = [target for target in examples.targets if target.labelled.any()]
-            self._predictor = self._fit(replace(examples, targets=known).take(rows), model, shards) if known else None
-        self.judges = []
+            self._predictor = self._fit(lessons, model, shards) if known else None
         if predictor := self._predictor:
-            self.judges = list(map(Judge, predictor.guides, predictor.scales, predictor.held_out))
             for guide, scale in zip(predictor.guides, predictor.scales, strict=True):
                 if transform := scale.describe(guide.target.name):
                     self.notes.append(f"{guide.target.name!r} is skewed, so it is modelled as {transform}.")
@@ -87,6 +98,8 @@ class Learner:
             return Predictor(guides, on_scales(replace(examples, X=X), guides), seed)
         if len({target.task for target in examples.targets}) > 1:
             raise InputError("One model cannot fit both numbers and classes. Use the default model for such targets.")
+        if isinstance(model, Fitted):
+            return DeepPredictor(model, guides, examples, seed, shards)
         return Refitted(model, guides, examples, self.labelled, seed, shards)
 
     def _groups(self, stated: Positions | None) -> Positions:
@@ -101,6 +114,13 @@ class Learner:
             self.notes.append("All labelled rows are in one group, so the error estimate holds for that group only.")
             return alone
         return stated
+
+    @cached_property
+    def judges(self) -> list[Judge]:
+        if (predictor := self._predictor) is None:
+            return []
+        with self._working():
+            return list(map(Judge, predictor.guides, predictor.scales, predictor.held_out))
 
     @property
     def classes(self) -> Any:
@@ -194,12 +214,15 @@ class Learner:
             if len(copies):
                 notes.append(f"The last {len(copies):,} picks repeat other rows, since no new ones are left.")
             chunk = Chunk(pool, np.concatenate([picks.rows, copies]))
-            forecasts = self._forecasts(chunk, 0.9) if self._predictor else []
-            # Predictions that were handed in come with no held-out errors to calibrate them on.
-            calibrated = bool(forecasts) and not self._model_is_given
-            prediction = [forecast.prediction for forecast in forecasts]
-            uncertainty = [forecast.uncertainty if calibrated else np.full(n, np.nan) for forecast in forecasts]
-            outlooks = self._sampled(pool, candidates, Judge.outlook) if calibrated else []
+            prediction, uncertainty, outlooks = [], [], []
+            # Predictions that were handed in have no held-out errors, and a large network's would cost a training run.
+            if self._predictor and self._predictor.is_judged_cheaply and not self._model_is_given:
+                forecasts = self._forecasts(chunk, 0.9)
+                prediction, uncertainty = [f.prediction for f in forecasts], [f.uncertainty for f in forecasts]
+                outlooks = self._sampled(pool, candidates, Judge.outlook)
+            elif self._predictor:
+                prediction = self._predictions(chunk, self._predictor.outputs(chunk))
+                uncertainty = [np.full(n, np.nan) for _ in prediction]
         return Batch(
             chunk.positions,
             self._by_target(prediction, n),

@@ -148,7 +148,9 @@ class Picker:
         share = share if self.probabilities is None else min(share, 0.02)
         variance = (1 - share) * doubt / doubt.mean() + share * unexplained / unexplained.mean()
         noise = 0.3 if self._classifies else 0.15 + 0.35 * variance
-        return Picks.of(rows, select(with_variance(covariance, variance, noise), n, weights=weights, seed=self.seed))
+        covariance = with_variance(covariance, variance, noise)
+        covariance = self.predictor.placed(covariance) if self.predictor else covariance
+        return Picks.of(rows, select(covariance, n, weights=weights, seed=self.seed))
 
     def _plain(self, predictor: Predictor, rows: Positions, weights: Floats, n: int, method: str) -> Picks:
         if method == "kalman":

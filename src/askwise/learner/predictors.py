@@ -46,10 +46,19 @@ class Predictor:
         self.guides, self.examples, self._seed = guides, examples, seed
         self.classifies = all(guide.lesson.classify for guide in guides)
         self.scales = [guide.scale for guide in guides]
-        self.held_out = [guide.held_out for guide in guides]  # in the order of each guide's rows
+        self.is_judged_cheaply = True
         self.spread_name = "the margins between classes" if self.classifies else "the members' disagreement"
         self._model: Any = GuideEstimator(guides[0].lesson.sources, guides[0].target.task, seed)
         self._half_samples: dict[int, HalfSample] = {}
+
+    @cached_property
+    def held_out(self) -> list[Floats]:
+        """Each target's predictions by fits that did not see the row, in the order of its guide's rows."""
+        return [guide.held_out for guide in self.guides]
+
+    def placed(self, covariance: Covariance) -> Covariance:
+        """Move a covariance to where the selection should run."""
+        return covariance
 
     def inputs(self, chunk: Chunk) -> Rows:
         return chunk.X

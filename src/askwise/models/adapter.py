@@ -13,23 +13,31 @@ import numpy as np
 
 from askwise.core.errors import InputError
 from askwise.core.seeds import child_seed
+from askwise.core.types import Values
 from askwise.data.examples import Examples
+from askwise.data.frames import as_values
+from askwise.data.rows import count_rows
 from askwise.data.targets import Target
+from askwise.models.deep.estimator import Deep
 from askwise.models.fitted import Fitted, Part, blaming
 
 
 def check_model(model: Any) -> None:
     if inspect.isclass(model):
         raise InputError(f"model= takes an instance: write {model.__name__}(), with the brackets.")
-    if not hasattr(model, "fit") and (not callable(model) or hasattr(model, "state_dict")):
+    if not hasattr(model, "fit") and not callable(model):
         raise InputError(
             f"A {type(model).__name__} has no fit method, so askwise cannot refit it. Pass a function "
             "train(X, y) that builds, trains and returns one, or pass its predictions= to askwise.pick."
         )
 
 
-def task_of(model: Any) -> str | None:
-    """Return the task that an estimator declares, if it does."""
+def task_of(model: Any, X: Any = None, y: Any = None) -> str | None:
+    """Return the task that an estimator declares, or that a network's outputs for one column of labels imply."""
+    if isinstance(model, Deep) and X is not None and len(getattr(y, "shape", ())) < 2 and count_rows(X):
+        with blaming("its first prediction"):
+            is_wide = model.width(X) > 1
+        return "classification" if is_wide and as_values(y).ndim == 1 else None
     kind = getattr(_tags(model), "estimator_type", None) or getattr(model, "_estimator_type", None)
     return {"classifier": "classification", "regressor": "regression"}.get(kind or "")
 
@@ -37,6 +45,9 @@ def task_of(model: Any) -> str | None:
 def fit_model(model: Any, examples: Examples, seed: int, name: str, one_thread: bool = True) -> Fitted:
     """Fit copies of ``model`` on labelled rows. ``name`` says which fit this is, should it fail."""
     targets, seed = examples.targets, child_seed(seed, "model")
+    if isinstance(model, Deep):
+        with blaming(name), own_random_state(seed):
+            return Fitted([_fit_network(model, examples, seed)], name)
     together = all(target.task == "regression" and target.labelled.all() for target in targets)
     if together and getattr(getattr(_tags(model), "target_tags", None), "multi_output", not hasattr(model, "fit")):
         shares = [examples]
@@ -47,6 +58,25 @@ def fit_model(model: Any, examples: Examples, seed: int, name: str, one_thread: 
         return Fitted([_fit_part(model, share, seed, one_thread) for share in shares], name)
 
 
+def labels_for_network(examples: Examples) -> Values:
+    if (first := examples.targets[0]).task == "classification":
+        return first.as_given()
+    return examples.outputs if len(examples.targets) > 1 else first.values
+
+
+def _fit_network(model: Deep, examples: Examples, seed: int) -> Part:
+    target = examples.targets[0]
+    classify = target.task == "classification"
+    if examples.fixed_params or examples.row_params or (classify and len(examples.targets) > 1):
+        raise InputError(
+            "A network takes one column of classes or several of numbers, and no fit_params. See askwise.Deep."
+        )
+    network = copy.copy(model)
+    network.seed = seed
+    network.fit(examples.X, labels_for_network(examples), examples.weights, target.classes if classify else None)
+    return Part(network, examples.targets, np.arange(target.width), target.classes)
+
+
 def _fit_part(model: Any, examples: Examples, seed: int, one_thread: bool) -> Part:
     target = examples.targets[0]
     present = np.unique(target.values).astype(int) if target.task == "classification" else np.zeros(2, dtype=int)
@@ -55,7 +85,7 @@ def _fit_part(model: Any, examples: Examples, seed: int, one_thread: bool) -> Pa
         return Part(None, examples.targets, present, present)
     names, y = _labels(model, examples.targets, present)
     params = {**examples.fixed_params, **examples.row_params}
-    with _own_random_state(seed):
+    with own_random_state(seed):
         if not hasattr(model, "fit"):
             fitted = _snapshot(model(examples.X, y, **params, **_row_arguments(model, model, examples)))
         else:
@@ -138,17 +168,23 @@ def _snapshot(fitted: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _own_random_state(seed: int) -> Iterator[None]:
+def own_random_state(seed: int) -> Iterator[None]:
     """Seed the global generators for a model that draws from them, and put them back afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     torch = sys.modules.get("torch")
-    with torch.random.fork_rng(devices=[]) if torch else contextlib.nullcontext():
+    with torch.random.fork_rng(devices=_gpus_in_use(torch)) if torch else contextlib.nullcontext():
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         if torch:
             torch.default_generator.manual_seed(seed)
+            for gpu in _gpus_in_use(torch):
+                torch.cuda.default_generators[gpu].manual_seed(seed)
         try:
             yield
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def _gpus_in_use(torch: Any) -> list[int]:
+    return list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []

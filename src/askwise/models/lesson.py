@@ -5,7 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from askwise.core.types import Floats, Mask, Positions
+from askwise.core.types import Array, Floats, Mask, Positions
+from askwise.design.arrays import namespace
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,9 @@ def saturation(values: Floats) -> tuple[float, float]:
     return low, high
 
 
-def softmax(scores: Floats) -> Floats:
-    exponentials = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
+def softmax(scores: Array) -> Floats:
+    """Work in the library of ``scores``."""
+    xp = namespace(scores)
+    exponentials = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
+    probabilities: Floats = exponentials / xp.sum(exponentials, axis=-1, keepdims=True)
+    return probabilities

@@ -6,6 +6,7 @@ from typing import Any
 from askwise.core.errors import InputError, require_choice
 from askwise.core.importing import import_object
 from askwise.models.adapter import check_model
+from askwise.models.deep.estimator import as_estimator
 from askwise.models.named import NAMES, OnFeatures
 
 
@@ -23,6 +24,6 @@ def load_model(name: str) -> Any:
         model = model() if inspect.isclass(model) else model
     except Exception as error:
         raise InputError(f"Cannot load the model {name!r}: {type(error).__name__}: {error}") from error
-    check_model(model)
+    check_model(model := as_estimator(model))
     first_step = getattr(model, "steps", [(None, None)])[0][1]
     return OnFeatures(model, encoded=not hasattr(first_step, "transformers"))

@@ -56,7 +56,7 @@ class Stack:
         for member, (weights, seed) in enumerate(zip(row_weights, seeds, strict=True)):
             rng = generator(seed, "network")
             self.network.initialise(member, rng)
-            draws.append(_draw(weights, plan.steps * plan.batch, rng).reshape(plan.steps, plan.batch))
+            draws.append(draw_rows(weights, plan.steps * plan.batch, rng).reshape(plan.steps, plan.batch))
         self._train(X * self._input_scales, Y.astype(np.float32), np.stack(draws, axis=1), loss)
 
     def __call__(self, X: Floats) -> Floats:
@@ -109,7 +109,7 @@ def _rates_and_decay(network: Network) -> tuple[Floats, Floats]:
     return rates.weights, decay.weights
 
 
-def _draw(weights: Floats, count: int, rng: np.random.Generator) -> Positions:
+def draw_rows(weights: Floats, count: int, rng: np.random.Generator) -> Positions:
     """Draw rows in shuffled epochs, each row as often as its weight asks."""
     rows = np.flatnonzero(weights)
     if np.ptp(weights[rows]):

@@ -8,17 +8,20 @@ import numpy as np
 
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks, one_thread, using_workers
-from askwise.core.types import Floats, Rows
+from askwise.core.types import Array, Floats, Rows
 from askwise.data.examples import Examples, gather
 from askwise.data.rows import count_rows, take_rows
 from askwise.data.shards import deal
 from askwise.data.targets import output_slices
+from askwise.design.arrays import namespace, on_host
 from askwise.design.covariance import Covariance
-from askwise.models.adapter import check_model, task_of
+from askwise.models.adapter import check_model, fit_model, task_of
+from askwise.models.deep.estimator import Deep, as_estimator
+from askwise.sources.compression import MAX_CLASS_OUTPUTS, compressed
+from askwise.sources.deep_refits import kind_of_halves, refit_network
 from askwise.sources.refits import refit
 from askwise.sources.subsets import choose_subsets, fillable_shards, wanted_shards
 
-MAX_CLASS_OUTPUTS = 4
 _CHUNK_VALUES = 2**23
 
 
@@ -37,6 +40,7 @@ def half_sample(
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    device: Any = None,
 ) -> "HalfSample":
     """Fit copies of ``model`` on both halves of each column of an orthogonal array.
 
@@ -48,9 +52,10 @@ def half_sample(
         design: ``"orthogonal"``, or ``"random"`` halves.
         retain: The share of the shards in each fit. Any other than a half takes random subsets.
         groups: Rows of one group stay in one shard.
+        device: For a torch network, where to work. Contrasts and covariances are then tensors there.
     """
-    check_model(model)
-    examples = gather(X, y, task or task_of(model), groups, sample_weight, fit_params)
+    check_model(model := as_estimator(model, device))
+    examples = gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params)
     if not examples.labelled.all():
         examples = examples.take(np.flatnonzero(examples.labelled))
     return HalfSample(model, examples, seed, wanted_shards(shards, precision), design, retain, workers)
@@ -62,6 +67,7 @@ class HalfSample:
     Attributes:
         shards: The number of shards.
         shard_of_row: Each labelled row's shard.
+        kind: For a network, whether the halves are "cold", "warm" or "linearised".
     """
 
     def __init__(
@@ -73,6 +79,7 @@ class HalfSample:
         design: str | None = None,
         retain: float = 0.5,
         workers: int | None = None,
+        kind: str | None = None,
     ) -> None:
         self._examples, self._workers = examples, workers
         groups = np.arange(len(examples)) if examples.groups is None else examples.groups
@@ -80,11 +87,19 @@ class HalfSample:
         self._subsets = subsets = choose_subsets(self.shards, design, retain, seed)
         self.shard_of_row = deal(groups, examples.targets, self.shards, seed)
         with using_workers(workers), one_thread():
-            self._refits = refit(model, examples, self.shard_of_row, subsets, seed)
+            if isinstance(model, Deep):
+                if not hasattr(model, "was_trained_"):
+                    model = fit_model(model, examples, seed, "the fit on all labelled rows").parts[0].model
+                kind = kind or kind_of_halves(model, examples)
+                self._refits = refit_network(model, kind, examples, self.shard_of_row, subsets, seed)
+            else:
+                self._refits = refit(model, examples, self.shard_of_row, subsets, seed)
+        self.kind, self._stays_on_device = kind, isinstance(model, Deep) and model.device is not None
 
-    def contrasts(self, rows: Rows) -> Floats:
+    def contrasts(self, rows: Rows) -> Array:
         """Return the paper's Δ: rows x contrasts, or rows x outputs x contrasts."""
-        return _squeezed(np.concatenate([self._subsets.contrasts(fits) for _, fits in self._scan(rows)]))
+        parts = [self._subsets.contrasts(fits) for _, fits in self._scan(rows, self._stays_on_device)]
+        return _squeezed(namespace(parts[0]).concat(parts))
 
     def covariance(self, rows: Rows) -> Covariance:
         """Return the covariance of the predictions at ``rows``, with the estimated noise.
@@ -92,8 +107,8 @@ class HalfSample:
         Several numeric targets are each divided by their standard deviation. Two classes are one output.
         Of many classes each row keeps the four that vary most, and the rest go into its residual.
         """
-        parts = [self._compressed(self._subsets.contrasts(fits)) for _, fits in self._scan(rows)]
-        factor, noise, residual = map(np.concatenate, zip(*parts, strict=True))
+        parts = [self._compressed(self._subsets.contrasts(fits)) for _, fits in self._scan(rows, self._stays_on_device)]
+        factor, noise, residual = map(namespace(parts[0][0]).concat, zip(*parts, strict=True))
         return Covariance(_squeezed(factor), noise, residual)
 
     def assess(self, rows: Rows) -> tuple[Floats, Floats]:
@@ -124,7 +139,7 @@ class HalfSample:
             variance.append(np.mean(self._subsets.contrasts(fits) ** 2, axis=2))
         return np.concatenate(held_out), np.concatenate(variance)
 
-    def _scan(self, rows: Rows) -> Iterator[tuple[slice, Floats]]:
+    def _scan(self, rows: Rows, on_device: bool = False) -> Iterator[tuple[slice, Array]]:
         count, width = count_rows(rows), sum(target.width for target in self._examples.targets)
         if count == 0:
             raise InputError("There are no rows to predict.")
@@ -132,26 +147,18 @@ class HalfSample:
         for part in parts:
             with using_workers(self._workers), one_thread():
                 fits = self._refits(rows if len(parts) == 1 else take_rows(rows, np.arange(part.start, part.stop)))
-            yield part, fits
+            yield part, fits if on_device else on_host(fits)
 
-    def _compressed(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
-        targets, parts = self._examples.targets, []
+    def _compressed(self, contrasts: Array) -> tuple[Array, Array, Array]:
+        xp, targets, parts = namespace(contrasts), self._examples.targets, []
         for target, outputs in zip(targets, output_slices(targets), strict=True):
             # Each target counts by its own variance, so that none drowns another.
             unit = float(_variance(target.as_outputs()).sum() or 1) if len(targets) > 1 else 1.0
-            factor = contrasts[:, outputs] / np.sqrt(unit * self._subsets.rank)
-            if target.width == 2:
-                factor = factor[:, 1:]
-            residual = np.zeros(factor.shape[:2])
-            if target.width > MAX_CLASS_OUTPUTS:
-                variance = np.vecdot(factor, factor)
-                order = np.argsort(-variance, axis=1, kind="stable")
-                factor = np.take_along_axis(factor, order[:, :MAX_CLASS_OUTPUTS, None], axis=1)
-                dropped = np.take_along_axis(variance, order[:, MAX_CLASS_OUTPUTS:], axis=1).sum(axis=1, keepdims=True)
-                residual = np.repeat(dropped / MAX_CLASS_OUTPUTS, MAX_CLASS_OUTPUTS, axis=1)
-            noise = self.noise[outputs].sum() / min(target.width, MAX_CLASS_OUTPUTS) / unit
-            parts.append((factor, np.full(factor.shape[:2], noise), residual))
-        factor, noises, residual = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+            factor = contrasts[:, outputs] / (unit * self._subsets.rank) ** 0.5
+            factor, residual = compressed(factor, target.task == "classification")
+            noise = float(self.noise[outputs].sum()) / min(target.width, MAX_CLASS_OUTPUTS) / unit
+            parts.append((factor, xp.full_like(residual, noise), residual))
+        factor, noises, residual = (xp.concat(part, axis=1) for part in zip(*parts, strict=True))
         return factor, noises, residual
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from askwise.core.errors import InputError, require_choice
 from askwise.core.seeds import generator
-from askwise.core.types import Floats, Mask
+from askwise.core.types import Array, Mask
+from askwise.design.arrays import namespace
 from askwise.design.orthogonal import SIZES, orthogonal_array
 
 DEFAULT_SHARDS = 48
@@ -29,15 +30,17 @@ class Subsets:
             return f"half-sample fit {fit + 1} of {len(self.keep)} (column {fit % self.rank + 1}, {side} half)"
         return f"subsample fit {fit + 1} of {self.rank}" if fit < self.rank else "the fit on all labelled rows"
 
-    def contrasts(self, outputs: Floats) -> Floats:
+    def contrasts(self, outputs: Array) -> Array:
         """Turn fits x rows x outputs into rows x outputs x rank, whose mean square is the variance."""
         if self.paired:
             differences = (outputs[: self.rank] - outputs[self.rank :]) / 2
         else:
             kept, shards = self.keep[0].sum(), self.keep.shape[1]
-            differences = (outputs[:-1] - outputs[-1]) * np.sqrt(kept / (shards - kept))
+            differences = (outputs[:-1] - outputs[-1]) * float(kept / (shards - kept)) ** 0.5
         # A half with no label for some target says nothing about it.
-        return np.nan_to_num(differences.transpose(1, 2, 0), copy=False)
+        xp = namespace(differences)
+        differences[xp.isnan(differences)] = 0
+        return xp.permute_dims(differences, (1, 2, 0))
 
 
 def wanted_shards(shards: int | None, precision: float | None) -> int:

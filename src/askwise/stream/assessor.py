@@ -60,7 +60,9 @@ class Assessor:
         columns = outputs, uncertainty, outputs - reach, outputs + reach
         value, uncertainty, low, high = (part[:, 0] if outputs.shape[1] == 1 else part for part in columns)
         # A row is strange only if the model's doubt about it is as large as the targets' whole variance.
-        ordinary = 2.0 * opinion.variances.shape[1] if self.criterion in ("variance", "deviation") else np.inf
+        ordinary = np.inf
+        if self.criterion in ("variance", "deviation"):
+            ordinary = (1 + student.model.trainer_.label_variance) * opinion.variances.shape[1]
         return Assessment(Passage(value, uncertainty, low, high, *rest), scores, ordinary, reach)
 
     def _scores(self, opinion: Opinion) -> Floats:

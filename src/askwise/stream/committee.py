@@ -7,6 +7,7 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Rows, Values
 from askwise.design.orthogonal import orthogonal_array
+from askwise.models.deep.estimator import as_estimator
 from askwise.sources.half_sampling import HalfSample
 from askwise.stream.students import Student, model_outputs
 
@@ -27,8 +28,8 @@ class Committee:
             self.fixed, self.sees = [], np.hstack([first, ~first])
             self.students = [Student(model, task, classes, seed) for _ in self.sees.T]
         elif isinstance(members, list | tuple) and len(members) > 1:
-            learners = [member for member in members if hasattr(member, "partial_fit")]
-            self.fixed = [member for member in members if not hasattr(member, "partial_fit")]
+            learners = [member for member in members if hasattr(as_estimator(member), "partial_fit")]
+            self.fixed = [member for member in members if not any(member is learner for learner in learners)]
             self.students = [Student(member, task, classes, seed + place) for place, member in enumerate(learners)]
             self.sees = np.ones((1, len(learners)), dtype=bool)
         elif not (isinstance(members, HalfSample) or callable(members)):

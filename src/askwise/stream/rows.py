@@ -17,17 +17,21 @@ class RowReader:
 
     def __init__(self, model: Any) -> None:
         self.names: list[str] = list(getattr(model, "feature_names_in_", ()))
-        self.shape: tuple[int, ...] | None = (model.n_features_in_,) if hasattr(model, "n_features_in_") else None
+        self.shape: tuple[int, ...] | None = None
+        if hasattr(model, "n_features_in_") and getattr(model, "network", None) is None:
+            self.shape = (model.n_features_in_,)
 
     def one(self, row: Any) -> Rows:
         if is_pandas_series(row) or isinstance(row, Mapping):
             return self.many({name: [value] for name, value in row.items()})
         if sparse.issparse(row):
             rows = self.many(row.reshape(1, -1) if row.ndim == 1 else row)
-        elif hasattr(row, "columns") or (np.shape(row)[:1] == (1,) and np.ndim(row) == len(self.shape or (0,)) + 1):
+        elif hasattr(row, "columns") or (
+            tuple(np.shape(row)[:1]) == (1,) and np.ndim(row) == len(self.shape or (0,)) + 1
+        ):
             rows = self.many(row)
         else:
-            rows = self.many(np.atleast_1d(np.asarray(row))[None])
+            rows = self.many(np.atleast_1d(as_values(row))[None])
         if rows.shape[0] != 1:
             raise InputError(f"This takes one row, not {rows.shape[0]:,}. Pass many to run.")
         return rows
@@ -51,7 +55,7 @@ class RowReader:
 
 def _as_numbers(rows: Rows) -> Values:
     try:
-        values = np.asarray(rows)
+        values = as_values(rows) if hasattr(rows, "detach") else np.asarray(rows)
         values = values if values.dtype.kind in "iuf" else values.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"A stream's rows must hold numbers, so encode any categories first: {error}") from error
@@ -60,6 +64,7 @@ def _as_numbers(rows: Rows) -> Values:
 
 def read_label(label: Any, classify: bool) -> Values | None:
     """Return an array with one label in it, or None if this says that there is none."""
+    label = as_values(label) if hasattr(label, "detach") else label
     if is_absent(label):
         return None
     if classify:

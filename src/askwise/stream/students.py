@@ -11,6 +11,7 @@ from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.rows import join_rows
 from askwise.models.adapter import seeded_copy, task_of
+from askwise.models.deep.estimator import as_estimator
 from askwise.models.fitted import blaming
 from askwise.models.kalman.estimators import KalmanEstimator
 from askwise.models.kalman.recent_errors import RecentErrors
@@ -34,7 +35,7 @@ class Opinion:
         """Rows x references: the paper's ``λ + S'PS``. For classes S is the gradient of the largest probability."""
         trainer, count = self._student.model.trainer_, len(self.outputs)
         if self._student.classify:
-            probabilities = self.outputs[:, np.argsort(self._student.model.output_of_class_)]
+            probabilities = self.outputs @ (self._student.model.output_of_class_[:, None] == np.arange(trainer.outputs))
             likeliest = probabilities.argmax(axis=1)[:, None] == np.arange(trainer.outputs)
             own = trainer.variance(self.rows, through_softmax(1.0 * likeliest, probabilities))[:, None]
         elif self._references is None:
@@ -69,13 +70,16 @@ class Student:
     """A copy of the user's model: a Kalman estimator, or any other that has ``partial_fit``."""
 
     def __init__(self, model: Any, task: str | None, classes: Any, seed: int) -> None:
+        model = as_estimator(model)
         if not hasattr(model, "partial_fit") or isinstance(model, type):
             raise InputError(
                 f"A stream needs a model with a partial_fit method, such as KalmanRegressor(), and got {model!r}."
             )
         task = task or task_of(model) or (None if classes is None else "classification")
         if task is None:
-            raise InputError(f"A {type(model).__name__} does not say what it predicts. Pass task= to Stream.")
+            raise InputError(
+                f"A {type(model).__name__} does not say what it predicts. Pass task= or classes= to Stream."
+            )
         self.classify, self.has_filter = task == "classification", isinstance(model, KalmanEstimator)
         self.model = seeded_copy(model, child_seed(seed, "student"))
         self.is_trained = any(name.endswith("_") and not name.startswith("_") for name in vars(model))
@@ -100,7 +104,7 @@ class Student:
                 return Opinion(self, rows, model_outputs(self.model, rows, self.classes if self.classify else None))
         rows = rows.toarray() if sparse.issparse(rows) else rows
         outputs = self.model.trainer_.predict(rows)
-        return Opinion(self, rows, outputs[:, self.model.output_of_class_] if self.classify else outputs, references)
+        return Opinion(self, rows, self.model.by_class(outputs) if self.classify else outputs, references)
 
     def learn(self, rows: Rows, labels: Values) -> None:
         if self.has_filter:

@@ -13,6 +13,7 @@ from askwise.core.errors import InputError, require_level
 from askwise.core.executor import chunks, one_thread
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Values
+from askwise.data.frames import as_values
 from askwise.design.covariance import Covariance
 from askwise.models.kalman.built_in import BuiltIn
 from askwise.models.kalman.factor import prediction_covariance
@@ -39,9 +40,11 @@ class KalmanEstimator(BaseEstimator):  # type: ignore[misc]
         forgetting: A factor λ, or the schedule ``(λ₁, nu)``. By default the paper's schedule for the
             compressed update, and none for the other.
         prior: A weight's variance before any label.
-        standardise: Whether to scale inputs and targets.
+        standardise: Whether to scale inputs and targets; by default, unless the network is yours.
         rehearse: Up to how many labels the earlier ones are run through again, now and then.
         memory_mb: The most that P may take.
+        network: A ``torch.nn.Module`` to train a copy of, in place of the built-in network.
+        device: Where that module and P should be, such as ``"cuda"``.
     """
 
     trainer_: Trainer
@@ -58,6 +61,11 @@ class KalmanEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def form_(self) -> str:
         return self.trainer_.form_name
+
+    @property
+    def network_(self) -> Any:
+        """A copy of your torch module, with the weights that the filter has reached."""
+        return self.trainer_.network.module  # type: ignore[attr-defined]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Start afresh, and learn the rows in a shuffled order, or in their own if there is forgetting."""
@@ -90,19 +98,31 @@ class KalmanEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _start(self, X: Any, outputs: int) -> None:
         settings, self.n_features_in_ = self._settings(), X.shape[1]
-        self.trainer_ = Trainer(BuiltIn([X.shape[1], *settings.hidden, outputs], settings.seed), outputs, settings)
+        if self.network is None:
+            self.trainer_ = Trainer(BuiltIn([X.shape[1], *settings.hidden, outputs], settings.seed), outputs, settings)
+            return
+        from askwise.models.deep.torch_filtered import Filtered
+
+        network = Filtered(self.network, settings.classify, self.device)
+        width = network.outputs(next(dense_chunks(X[:1]))[1]).shape[1]
+        if width < outputs or (width > outputs and not settings.classify):
+            raise InputError(f"The network has {width} outputs, and the labels need {outputs}.")
+        self.trainer_ = Trainer(network, width, settings)
 
     def _read(self, X: Any, y: Any) -> tuple[Any, Values]:
         numbers = isinstance(self, RegressorMixin)
         reset = not self.__sklearn_is_fitted__()
-        X, y = validate_data(self, X, y, reset=reset, multi_output=numbers, y_numeric=numbers, **_ROWS)
+        X, y = (as_values(part) if hasattr(part, "detach") else part for part in (X, y))
+        options = {"multi_output": numbers, "y_numeric": numbers, "allow_nd": self.network is not None, **_ROWS}
+        X, y = validate_data(self, X, y, reset=reset, **options)
         if not numbers:
             check_classification_targets(y)
         return X, y
 
     def _read_rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_ROWS)
+        X = as_values(X) if hasattr(X, "detach") else X
+        return validate_data(self, X, reset=False, allow_nd=self.network is not None, **_ROWS)
 
     def _outputs(self, X: Any) -> Floats:
         X = self._read_rows(X)
@@ -130,14 +150,16 @@ class KalmanRegressor(RegressorMixin, KalmanEstimator):  # type: ignore[misc]
         forgetting: float | tuple[float, float] | None = None,
         prior: float | None = None,
         noise: float | None = None,
-        standardise: bool = True,
+        standardise: bool | None = None,
         rehearse: int | None = None,
         memory_mb: float = 512,
+        network: Any = None,
+        device: Any = None,
         random_state: int | None = None,
     ) -> None:
         self.hidden, self.update, self.form, self.forgetting = hidden, update, form, forgetting
         self.prior, self.noise, self.standardise, self.rehearse = prior, noise, standardise, rehearse
-        self.memory_mb, self.random_state = memory_mb, random_state
+        self.memory_mb, self.network, self.device, self.random_state = memory_mb, network, device, random_state
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         return self.learn(*self._read(X, y))
@@ -187,14 +209,16 @@ class KalmanClassifier(ClassifierMixin, KalmanEstimator):  # type: ignore[misc]
         form: str = "auto",
         forgetting: float | tuple[float, float] | None = None,
         prior: float | None = None,
-        standardise: bool = True,
+        standardise: bool | None = None,
         rehearse: int | None = None,
         memory_mb: float = 512,
+        network: Any = None,
+        device: Any = None,
         random_state: int | None = None,
     ) -> None:
         self.hidden, self.classes, self.update, self.form, self.forgetting = hidden, classes, update, form, forgetting
         self.prior, self.standardise, self.rehearse = prior, standardise, rehearse
-        self.memory_mb, self.random_state = memory_mb, random_state
+        self.memory_mb, self.network, self.device, self.random_state = memory_mb, network, device, random_state
 
     def partial_fit(self, X: Any, y: Any, classes: Iterable[Any] | None = None) -> Self:
         X, y = self._read(X, y)
@@ -203,7 +227,12 @@ class KalmanClassifier(ClassifierMixin, KalmanEstimator):  # type: ignore[misc]
         return self.learn(X, y)
 
     def predict_proba(self, X: Any) -> Floats:
-        return self._outputs(X)[:, self.output_of_class_]
+        return self.by_class(self._outputs(X))
+
+    def by_class(self, probabilities: Floats) -> Floats:
+        """Put the network's outputs in the order of ``classes_``. Your own may have some to spare."""
+        chosen = probabilities[:, self.output_of_class_] + 1e-300
+        return np.asarray(chosen / chosen.sum(axis=1, keepdims=True))
 
     def predict(self, X: Any) -> Values:
         best = self.predict_proba(X).argmax(axis=1)
@@ -221,10 +250,14 @@ class KalmanClassifier(ClassifierMixin, KalmanEstimator):  # type: ignore[misc]
             self.classes_: Values = _all_classes(*stated, labels)
             self.output_of_class_ = np.arange(len(self.classes_))
             self._start(X, len(self.classes_))
+            each = np.arange(self.trainer_.outputs)
+            if self.network is not None and self.classes_.dtype.kind in "iuf" and np.isin(self.classes_, each).all():
+                self.classes_, self.output_of_class_ = each.astype(self.classes_.dtype), each
             return
         classes = _all_classes(self.classes_, labels)
         if added := len(classes) - len(self.classes_):
-            self.trainer_.add_classes(added)
+            if len(classes) > self.trainer_.outputs:
+                self.trainer_.add_classes(len(classes) - self.trainer_.outputs)
             is_new, outputs = ~np.isin(classes, self.classes_), np.zeros(len(classes), dtype=np.intp)
             outputs[~is_new], outputs[is_new] = self.output_of_class_, len(self.classes_) + np.arange(added)
             self.classes_, self.output_of_class_ = classes, outputs

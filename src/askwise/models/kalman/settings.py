@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from askwise.core.errors import InputError, require_choice, require_count
+from askwise.models.deep.backend import is_torch
 from askwise.models.kalman.forms import FORMS
 
 # The paper's λ₁ and nu, for numbers and for classes.
@@ -26,6 +27,7 @@ class Settings:
     prior: float | None
     noise: float | None
     standardise: bool
+    is_built_in: bool
     rehearse: int | None
     memory: float  # in bytes
     seed: int
@@ -48,7 +50,12 @@ class Settings:
         first, nu, *extra = map(float, np.append(forgetting, 1.0))
         if len(extra) > 1 or not (0.5 <= first <= 1 and 0 <= nu <= 1):
             raise InputError("forgetting must be a factor λ from 0.5 to 1, or a pair (λ, nu) with nu from 0 to 1.")
-        options = given["prior"], given.get("noise"), bool(given["standardise"]), given["rehearse"]
+        is_built_in = given["network"] is None
+        if not (is_torch(given["network"]) or (is_built_in and given["device"] is None)):
+            raise InputError("network= takes a torch.nn.Module, and device= needs one.")
+        standardise = is_built_in if given["standardise"] is None else bool(given["standardise"])
+        options = given["prior"], given.get("noise"), standardise, is_built_in, given["rehearse"]
+        hidden = hidden if is_built_in else (1,)
         memory, seed = 1e6 * given["memory_mb"], given["random_state"] or 0
         return cls(classify, hidden, compressed, given["form"], (first, nu), *options, memory, seed)
 
@@ -71,9 +78,14 @@ class Settings:
         return ("low-rank",) if self.hidden else ("node", "low-rank")
 
     def prior_for(self, square_length: float, fits_closely: bool) -> float:
-        """Return a weight's variance before any label, given the mean squared length of a row of inputs."""
+        """Return a weight's variance before any label, given the mean squared length of a row of inputs.
+
+        For the user's own network that is the length of a Jacobian, over the variance of the targets.
+        """
         if self.prior is not None or self.compressed:
             return self.prior or 1.0
+        if not self.is_built_in:
+            return (30 if fits_closely else 10) / max(square_length, 1e-30)
         if not self.hidden:
             return float(10 / max(square_length, 1) ** (1.25 if self.classify else 1))
         return (1.0 if fits_closely else 0.3) / max(square_length / 32, 1)

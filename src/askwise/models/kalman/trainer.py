@@ -32,6 +32,7 @@ class Trainer:
         self.network, self.outputs, self.settings = network, outputs, settings
         self.first_weights = network.weights * 1
         self.inputs = self.targets = Units.unchanged()
+        self.label_variance = 1.0  # in standard units, so only without them is it anything else
         self.errors = RecentErrors(outputs)
         self.count, self.next_rehearsal = 0, 1
         self.kept_rows: list[Floats] = []
@@ -93,8 +94,10 @@ class Trainer:
         settings = self.settings
         if settings.noise is not None:
             return np.asarray(np.full(self.outputs, settings.noise) / self.targets.spread**2)
-        recent = self.errors.mean_square / self.targets.spread**2 if self.errors.count else np.ones(self.outputs)
-        return np.asarray(np.clip(recent, 1e-10, 1 if settings.standardise else None))
+        recent = (
+            self.errors.mean_square / self.targets.spread**2 if self.errors.count else np.full(self.outputs, np.inf)
+        )
+        return np.asarray(np.clip(recent, 1e-10 * self.label_variance, self.label_variance))
 
     def _step(self, Z: Floats, Y: Values, is_new: bool = False) -> None:
         outputs, classify = self.network.outputs(Z), self.settings.classify
@@ -140,8 +143,10 @@ class Trainer:
     def _rehearse(self) -> None:
         settings, X, Y = self.settings, np.array(self.kept_rows), np.array(self.kept_labels)
         if settings.standardise:
-            self.inputs = Units.of(X, tame=bool(settings.hidden) or settings.classify)
+            self.inputs = Units.of(X.reshape(len(X), -1), tame=bool(settings.hidden) or settings.classify)
             self.targets = self.targets if settings.classify else Units.of(Y)
+        elif not settings.classify:
+            self.label_variance = float(Y.var(axis=0).mean() or np.mean(Y**2) or 1)
         Z, weights, is_whole = self.inputs(X), self.network.weights, len(X) == self.count
         self.landmarks = list(Z.reshape(len(Z), -1)[-self._most_landmarks :].copy())
         going_back, passes = self._rehearsal_plan()
@@ -149,7 +154,7 @@ class Trainer:
             weights[...] = going_back * self.first_weights + (1 - going_back) * weights
         rng = generator(settings.seed, "rehearsal", self.count)
         for _ in range(passes):
-            self._start_filter(float(np.sum(Z * Z)) / len(Z))
+            self._start_filter(self._square_length(Z))
             order, done = np.arange(len(Z)) if settings.in_order else rng.permutation(len(Z)), 0
             while len(rows := order[done : done + self._block(done)]):
                 self._step(Z[rows], Y[rows])
@@ -169,7 +174,14 @@ class Trainer:
 
     @property
     def _error(self) -> float:
-        return 1.0 if self.settings.classify else float(self.noise.mean())
+        return 1.0 if self.settings.classify else float(self.noise.mean()) / self.label_variance
+
+    def _square_length(self, Z: Floats) -> float:
+        if self.settings.is_built_in:
+            return float(np.sum(Z * Z)) / len(Z)
+        directions = np.eye(self.outputs)[np.arange(len(Z[:8])) % self.outputs]
+        jacobian = self.network.jacobian(Z[:8], directions)
+        return float((jacobian * jacobian).sum()) / len(directions) / self.label_variance
 
     def _start_filter(self, square_length: float) -> None:
         settings, weights = self.settings, self.network.weights

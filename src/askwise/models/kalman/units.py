@@ -35,12 +35,12 @@ class Units:
         return cls(middle + shift * largest, np.where(others, spread, np.where(middle, np.abs(middle), typical)), tame)
 
     def __call__(self, values: Floats) -> Floats:
-        scaled = values - self.centre
+        scaled = values.reshape(len(values), -1) - self.centre if values.ndim > 2 else values - self.centre
         scaled /= self.spread
         scaled[np.isnan(scaled)] = 0
         if self.tame and (far := np.abs(scaled) > _BULK).any():
             scaled[far] = np.copysign(_BULK + np.log1p(np.abs(scaled[far]) - _BULK), scaled[far])
-        return scaled
+        return scaled.reshape(values.shape)
 
     def back(self, scaled: Floats) -> Floats:
         return scaled * self.spread + self.centre
