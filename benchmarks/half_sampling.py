@@ -51,7 +51,8 @@ def figure3():
                 ways = choose_subsets(n, "random", 0.5, design).keep, balanced, balanced[:, rng.permutation(n)]
                 for found, keep in zip(estimates, ways, strict=True):
                     found.extend(corner_variances(X, keep, Y))
-            ratios[:, place] = np.median(estimates[0]) / np.array([np.median(found) for found in estimates[1:]])
+            medians = [np.median(found) if found else np.nan for found in estimates]
+            ratios[:, place] = np.divide(medians[0], medians[1:])
         formula, x = [(n - 1) / (n - 1 - p) for n in sizes], 6 * group + np.arange(5)
         labels = (
             ("features from the array", "rows shuffled first", "(n - 1) / (n - 1 - p)") if group == 0 else [None] * 3
@@ -63,7 +64,7 @@ def figure3():
             [
                 p,
                 *(f"{ratio:.2f} ({expected:.2f})" for ratio, expected in zip(ratios[0], formula, strict=True)),
-                f"{ratios[1].max():.2f}",
+                f"{np.nanmax(ratios[1]):.2f}",
             ]
         )
     axes.set_xticks(6 * np.arange(5) + 2, [f"p = {row[0]}" for row in rows])

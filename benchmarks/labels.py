@@ -1,6 +1,6 @@
 """Labels needed, against peer pipelines run through the same replay loop.
 
-python benchmarks/labels.py [default] [claims] [own] [spread] [batches] [--picture FILE]
+python benchmarks/labels.py [default] [claims] [own] [torch] [spread] [batches] [--picture FILE]
 """
 
 import argparse
@@ -126,6 +126,20 @@ def own():
         print_table(header, [*rows, ["**overall**", *(f"**{column.mean():+.3f}**" for column in columns)]])
 
 
+def torch():
+    """A torch MLP with askwise's picks, less the same network with LCMD's or random ones."""
+    names, rivals = table_names("regression"), ("torch/lcmd", "torch/random")
+    ensure([(name, pipeline) for name in names for pipeline in ("torch/localised", *rivals)], 64, SEEDS)
+    gaps = [
+        [np.mean(log_errors(name, "torch/localised") - log_errors(name, rival)) for name in names] for rival in rivals
+    ]
+    rows = [
+        [f"Less {rival}", *(f"{gap:+.3f}" for gap in row), f"**{np.mean(row):+.3f}**"]
+        for rival, row in zip(rivals, gaps, strict=True)
+    ]
+    print_table(["", *names, "**overall**"], rows)
+
+
 def spread():
     """Where each row's spread should come from, as mean log error less that of random picks."""
     rows, seeds = [], 2
@@ -187,7 +201,7 @@ def picture(path):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (default, claims, own, spread, batches)}
+    parts = {part.__name__: part for part in (default, claims, own, torch, spread, batches)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--picture", help="where to draw the learning curves")

@@ -105,7 +105,7 @@ def digits():
     rows = []
     for name, (settings, criterion) in variants.items():
         results = []
-        for seed in SEEDS:
+        for seed in range(10):
             order = np.random.default_rng(seed).permutation(len(X))[:20_000]
             model = askwise.KalmanClassifier(classes=range(10), hidden=(), **settings)
             stream = askwise.Stream(model, 0.05, criterion=criterion, seed=seed)

@@ -200,7 +200,7 @@ def test_a_european_file_gives_the_same_values(cli):
 def test_a_state_of_version_1_opens_predicts_and_goes_on(lab):
     Path("old.db").write_bytes(gzip.decompress((Path(__file__).parent / "stored" / "stream-1.db.gz").read_bytes()))
     predicted = lab("predict in.csv --state old.db").table
-    assert predicted["askwise_prediction"][:3].cast(float).to_list() == pytest.approx([-1.67461, 1.72372, 4.07782])
+    assert predicted["askwise_prediction"][:3].cast(float).to_list() == pytest.approx([-1.405, 1.929, 4.139])
     assert "600 rows had been through" in lab("stream in.csv --state old.db", *teacher()).err
     assert not Path("calls.txt").exists()
     inputs(600, seed=1).write_csv("next.csv")

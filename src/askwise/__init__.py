@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from askwise.stream.stream import Stream as Stream
     from askwise.stream.students import Opinion as Opinion
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported when first used, so that `askwise --help` does not wait for NumPy.
 _EXPORTS = {

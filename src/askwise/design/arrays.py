@@ -27,6 +27,8 @@ def as_floats(values: object, name: str) -> Array:
 
 def like(values: object, model: Array, dtype: Any = None) -> Array:
     """Return ``values`` in the library and on the device of ``model``, and by default in its type."""
+    if isinstance(values, np.ndarray) and not (isinstance(model, np.ndarray) or values.flags.writeable):
+        values = values.copy()  # torch will not share memory that it may not write to
     return namespace(model).asarray(values, dtype=dtype or model.dtype, device=model.device)
 
 

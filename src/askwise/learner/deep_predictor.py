@@ -61,7 +61,9 @@ class DeepPredictor(Guided):
             halves = self.half_sample(self._shards)
         else:
             halves = HalfSample(self._model, self.examples, self._seed, 2, kind="cold")
-        outputs = self._scaled(halves.held_out.reshape(len(self.examples), -1))
+        # Training can go worse for the full fit than for its halves, and then its own errors are the better guide.
+        options = halves.held_out.reshape(len(self.examples), -1), self._fitted.outputs(self.examples.X)
+        outputs = self._scaled(max(options, key=lambda values: np.nansum((values - self.examples.outputs) ** 2)))
         return [own[guide.rows] for own, guide in zip(outputs, self.guides, strict=True)]
 
     def inputs(self, chunk: Chunk) -> Rows:

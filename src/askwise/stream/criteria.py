@@ -36,7 +36,9 @@ def log_margin(opinion: Opinion) -> Floats:
 
 def doubt_times_novelty(opinion: Opinion) -> Floats:
     """Spreads the questions along the boundaries, and finds classes that the model does not know of."""
-    return np.asarray((1.03 - margin(opinion)) * opinion.novelty**0.7)
+    # Among many columns, the rows that are far from all others are merely odd.
+    power = 0.7 * min(32 / opinion.rows[0].size, 1) ** 2
+    return np.asarray((1.03 - margin(opinion)) * (opinion.novelty**power if power > 0.02 else 1))
 
 
 def clarity(opinion: Opinion) -> Floats:

@@ -159,7 +159,7 @@ class Deep:
         usual, least, most = _WARM if warm else _COLD
         steps = -(-rows // batch)
         epochs = (self.warm_epochs if warm else self.epochs) or max(min(usual, most // steps), -(-least // steps))
-        rate = self.learning_rate or min(3 / (self._backend.size + 1) ** 0.5, 0.01) / (5 if warm else 1)
+        rate = self.learning_rate or min(2 / (self._backend.size + 1) ** 0.5, 0.025) / (5 if warm else 1)
         return Schedule(epochs, batch, rate)
 
     def _adopt(self, X: Rows, y: Any, classes: Values | None) -> None:

@@ -87,7 +87,7 @@ class Settings:
         if not self.is_built_in:
             return (30 if fits_closely else 10) / max(square_length, 1e-30)
         if not self.hidden:
-            return float(10 / max(square_length, 1) ** (1.25 if self.classify else 1))
+            return float(10 / max(square_length, 1) ** (1.33 if self.classify else 1))
         return (1.0 if fits_closely else 0.3) / max(square_length / 32, 1)
 
     def last_rehearsal(self, weights: int) -> int:
