@@ -21,13 +21,32 @@ class Dataset:
 
     @cached_property
     def matrix(self):
-        """The usual preparation for peers: mean fill, one-hot categories, standardised numbers."""
+        """The usual preparation for peers: mean fill, one-hot categories, standardised numbers.
+
+        Molecules become counts of Morgan fingerprints.
+        """
+        if column := catalog()[self.name].get("smiles"):
+            return morgan_counts(self.frame[column].to_list())
         numbers = self.frame.select(pl.selectors.numeric())
         numbers = numbers.fill_null(strategy="mean").cast(pl.Float64).to_numpy()
         parts = [(numbers - numbers.mean(0)) / np.maximum(numbers.std(0), 1e-12)]
         if (text := self.frame.select(pl.selectors.string())).width:
             parts.append(text.to_dummies().to_numpy())
         return np.hstack(parts)
+
+
+def parsed(smiles):
+    from rdkit import Chem, rdBase
+
+    with rdBase.BlockLogs():
+        return [Chem.MolFromSmiles(text.strip()) for text in smiles]
+
+
+def morgan_counts(smiles):
+    from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+
+    generator = GetMorganGenerator(radius=2, fpSize=1_024)
+    return np.array([generator.GetCountFingerprintAsNumPy(molecule) for molecule in parsed(smiles)], dtype=np.float32)
 
 
 @cache
@@ -47,6 +66,8 @@ def load(name):
     entry = catalog()[name]
     frame = pl.read_csv(FOLDER / entry["file"], infer_schema_length=None)
     frame = frame.drop(entry["drop"]).drop_nulls(entry["target"])
+    if column := entry.get("smiles"):
+        frame = frame.filter(pl.Series([molecule is not None for molecule in parsed(frame[column])]))
     y = frame[entry["target"]].to_numpy()
     y = y.astype(float) if entry["task"] == "regression" else np.unique(y, return_inverse=True)[1]
     return Dataset(name, entry["task"], frame.drop(entry["target"]), y)

@@ -1,6 +1,6 @@
 """Labels needed, against peer pipelines run through the same replay loop.
 
-python benchmarks/labels.py [default] [claims] [own] [torch] [spread] [batches] [--picture FILE]
+python benchmarks/labels.py [default] [claims] [own] [torch] [molecules] [spread] [batches] [--picture FILE]
 """
 
 import argparse
@@ -25,6 +25,13 @@ PEERS = {
 OTHER_BATCH_PEERS = {
     "regression": ["bmdal/lcmd", "forest/committee"],
     "classification": ["forest/margin", "mlp/badge", "mlp/margin"],
+}
+
+
+MOLECULES = {"regression": ["esol", "lipophilicity", "aqsoldb"], "classification": ["bace", "bbbp"]}
+MOLECULE_PEERS = {
+    "regression": ["bmdal/lcmd", "forest/committee", "forest/greedy-target", "lightgbm/greedy-target"],
+    "classification": ["forest/margin", "lightgbm/margin", "forest/badge", "mlp/badge"],
 }
 
 
@@ -140,6 +147,23 @@ def torch():
     print_table(["", *names, "**overall**"], rows)
 
 
+def molecules():
+    rows, ratios = [], []
+    for task, names in MOLECULES.items():
+        peers = MOLECULE_PEERS[task]
+        ensure([(name, pipeline) for name in names for pipeline in (DEFAULT, *peers)], 64, SEEDS)
+        overall = strongest(names, peers)
+        for name in names:
+            best = strongest([name], peers)
+            ratios.append([saving(name, DEFAULT, peer) for peer in (overall, best)])
+            ours, theirs = (
+                f"{typical_curve(read(name, pipeline, 64, SEEDS))[-1]:.3f}" for pipeline in (DEFAULT, overall)
+            )
+            rows.append([name, ours, f"{theirs} ({overall})", f"{ratios[-1][0]:.2f}", f"{ratios[-1][1]:.2f} ({best})"])
+    rows.append(["**overall**", "", "", *(f"**{geometric_mean(part):.2f}**" for part in np.transpose(ratios))])
+    print_table(["Set", "Final error", "The strongest peer's", "Saving over it", "Over the set's best"], rows)
+
+
 def spread():
     """Where each row's spread should come from, as mean log error less that of random picks."""
     rows, seeds = [], 2
@@ -201,7 +225,7 @@ def picture(path):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (default, claims, own, torch, spread, batches)}
+    parts = {part.__name__: part for part in (default, claims, own, torch, molecules, spread, batches)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--picture", help="where to draw the learning curves")

@@ -10,6 +10,7 @@ from samples import numbers
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process.kernels import Matern
 
+from askwise.data.points import Points
 from askwise.models.blend import FAMILIES, Blend
 from askwise.models.gaussian_process import KernelFit
 from askwise.models.kernel_learning import _Evidence
@@ -17,7 +18,7 @@ from askwise.models.kernels import Component, Kernel, plain_kernel
 from askwise.models.lesson import Lesson
 from askwise.models.network import Network, Trace
 from askwise.models.scale import choose_scale
-from askwise.sources.localised import KernelSource, with_variance
+from askwise.sources.localised import KernelSource, PointKernel, with_variance
 
 
 def lesson_of(X, y, classify=False):
@@ -81,8 +82,10 @@ def test_the_localised_covariance_is_the_kernels_posterior_with_the_models_sprea
     X, Z = rng.normal(size=(20, 2)), rng.normal(size=(30, 2))
     kernel = plain_kernel(X, False, 1.0, 0.1)
     exact = kernel(Z, Z) - kernel(Z, X) @ np.linalg.solve(kernel(X, X) + 0.1 * np.eye(20), kernel(X, Z))
-    assert KernelSource(kernel, X, Z).covariance(Z).dense() == pytest.approx(exact, abs=1e-3)
-    few = KernelSource(kernel, X, Z[:5]).covariance(Z)
+    assert KernelSource(PointKernel([kernel]), Points(X), Points(Z)).covariance(Points(Z)).dense() == pytest.approx(
+        exact, abs=1e-3
+    )
+    few = KernelSource(PointKernel([kernel]), Points(X), Points(Z[:5])).covariance(Points(Z))
     assert few.variance() == pytest.approx(exact.diagonal(), abs=1e-3)
     assert with_variance(few, np.arange(30.0), 1.0).variance() == pytest.approx(np.arange(30))
 

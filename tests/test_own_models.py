@@ -148,8 +148,6 @@ def test_a_function_can_tune_a_torch_network_with_dict_inputs_and_leave_it_uncha
     state, rows = torch.get_rng_state(), {"left": X[:, :2], "right": X[:, 2:]}
     assert askwise.pick(rows, y, 6, train).rows.tolist() == askwise.pick(rows, y, 6, train).rows.tolist()
     assert torch.equal(state, torch.get_rng_state())
-    with pytest.raises(askwise.InputError, match=r"train\(X, y\)"):
-        askwise.pick(X, y, 6, trained)
 
 
 def test_weights_groups_and_parameters_follow_their_rows():

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from askwise.core.results import Saving as Saving
     from askwise.core.results import Selection as Selection
     from askwise.core.results import Simulation as Simulation
+    from askwise.data.spaces import candidates as candidates
     from askwise.design.covariance import Covariance as Covariance
     from askwise.design.influence import influence as influence
     from askwise.design.orthogonal import orthogonal_array as orthogonal_array
@@ -56,6 +57,7 @@ _EXPORTS = {
     "models.kalman.estimators": ["KalmanClassifier", "KalmanRegressor"],
     "models.deep.estimator": ["Deep"],
     "sources.file_shards": ["half_sample_files"],
+    "data.spaces": ["candidates"],
     "stream.stream": ["Stream"],
     "stream.students": ["Opinion"],
     "core.results": [

@@ -57,6 +57,8 @@ def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Colu
 
     with one_thread():
         first = Learner(examples, model, seed, columns=columns, shards=_SHARDS)
+        usable = usable & ~first.pool.unreadable
+        rows = np.flatnonzero(usable)
         _, suspicion = _second_opinion(first, examples, usable)
         aside = np.zeros(len(examples), dtype=bool)
         aside[rows] = suspicion > max(

@@ -45,7 +45,7 @@ def _run(command: str, arguments: dict[str, object]) -> None:
 def pick(
     table: o.Table,
     target: o.Target,
-    n: Annotated[int, Option("-n", metavar="N", min=1, help="How many rows to pick.")] = 96,
+    n: Annotated[int | None, Option("-n", metavar="N", min=1, help="How many rows to pick.  [default: 96]")] = None,
     output: o.Output = None,
     results: o.Results = None,
     pool: o.Pool = None,
@@ -53,8 +53,17 @@ def pick(
     ignore: o.Ignore = None,
     features: o.Features = None,
     group: o.Group = None,
+    kind: o.Kind = None,
+    encoder: o.Encoder = None,
     task: o.Task = None,
-    goal: Annotated[str, Option(metavar="G", help="learn: lower the model's error everywhere.")] = "learn",
+    goal: o.Goal = None,
+    explore: o.Explore = None,
+    cost: o.Cost = None,
+    spend: o.Spend = None,
+    max_per: o.MaxPer = None,
+    require: o.Require = None,
+    include: o.Include = None,
+    exclude: o.Exclude = None,
     model: o.Model = "blend",
     method: Annotated[str, Option(metavar="M", help=o.METHOD_HELP)] = "localised",
     non_numeric: o.NonNumeric = None,
@@ -81,6 +90,8 @@ def predict(
     ignore: o.Ignore = None,
     features: o.Features = None,
     group: o.Group = None,
+    kind: o.Kind = None,
+    encoder: o.Encoder = None,
     task: o.Task = None,
     model: o.Model = "blend",
     non_numeric: o.NonNumeric = None,
@@ -163,6 +174,8 @@ def simulate(
     ignore: o.Ignore = None,
     features: o.Features = None,
     group: o.Group = None,
+    kind: o.Kind = None,
+    encoder: o.Encoder = None,
     task: o.Task = None,
     model: o.Model = "blend",
     non_numeric: o.NonNumeric = None,
@@ -187,6 +200,8 @@ def audit(
     ignore: o.Ignore = None,
     features: o.Features = None,
     group: o.Group = None,
+    kind: o.Kind = None,
+    encoder: o.Encoder = None,
     task: o.Task = None,
     model: o.Model = "blend",
     non_numeric: o.NonNumeric = None,
@@ -198,6 +213,34 @@ def audit(
 ) -> None:
     """Rank the labels that are worth checking again."""
     _run("audit", locals())
+
+
+@app.command()
+def candidates(
+    parent: Annotated[str | None, Option(metavar="SEQUENCE", help="A sequence, or a FASTA file with one.")] = None,
+    sites: Annotated[
+        str | None, Option("--sites", metavar="SITES", help="From 1, such as 39-41,54.  [default: all]")
+    ] = None,
+    alphabet: Annotated[str | None, Option(metavar="LETTERS", help="What each site may become.")] = None,
+    max_mutations: Annotated[int | None, Option(metavar="N", min=1, help="The most changes in one variant.")] = None,
+    range: Annotated[
+        list[str] | None, Option(metavar="NAME=LOW:HIGH[:STEP]", help="The step may be xFACTOR or log.")
+    ] = None,
+    choice: Annotated[list[str] | None, Option(metavar="NAME=A,B", help="One of these.")] = None,
+    mixture: Annotated[list[str] | None, Option(metavar="A,B=TOTAL[:STEP]", help="Parts that add up.")] = None,
+    sample: Annotated[
+        int | None, Option(metavar="N", min=1, help="A space-filling sample, not the whole grid.")
+    ] = None,
+    target: Annotated[list[str] | None, Option("--target", "-t", metavar="COL", help="Add this blank column.")] = None,
+    count: Annotated[bool, Option("--count", help="Only say how many there are.")] = False,
+    output: o.Output = None,
+    seed: o.Seed = 0,
+) -> None:
+    """Make a table of variants, or of settings, to pick from."""
+    options = SimpleNamespace(**locals())
+    from askwise.cli.making import make_candidates
+
+    make_candidates(options)
 
 
 @app.command()

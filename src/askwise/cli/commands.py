@@ -14,13 +14,14 @@ import numpy as np
 import polars as pl
 
 from askwise.cli.console import Terminal, print_data, say
-from askwise.cli.requests import read_request
+from askwise.cli.requests import read_order, read_request
 from askwise.core.executor import using_workers
 from askwise.core.progress import listening
 from askwise.data.study import Study, load_study
 from askwise.data.writing import as_text, check_destination, write_table
 from askwise.learner.api import candidates_of, pick_own_rows
-from askwise.learner.learner import Learner, check_request
+from askwise.learner.goals import read_goals
+from askwise.learner.learner import Learner
 from askwise.models.adapter import task_of
 from askwise.models.loading import load_model
 from askwise.report import sentences, tables
@@ -63,16 +64,22 @@ def run(command: str, arguments: dict[str, Any]) -> None:
 
 
 def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
-    check_request(options.n, options.goal, options.method)
-    offered = candidates_of(study.examples, study.pending, study.excluded)
+    order, excluded = read_order(options, study)
+    read_goals(order.goal, study.examples.targets)  # a misspelt goal should not wait for the fit
+    offered = candidates_of(study.examples, study.pending, study.excluded | excluded)
     learner = Learner(study.examples, model, options.seed, columns=study.columns)
-    batch = pick_own_rows(learner, study.examples, offered, study.pending, options.n, options.goal, options.method)
-    lines = [sentences.model_line(options.model, learner.members)] if learner.judges else []
+    batch = pick_own_rows(learner, study.examples, offered, study.pending, order, study.values)
+    lines = []
+    if len(learner.labelled.positions):
+        lines = [
+            sentences.model_line(options.model, learner.members),
+            *sentences.similarity_lines(learner.similarities),
+        ]
     outlooks = [
         {**asdict(outlook), "expected_error": outlook.expected_error(len(batch)), "stop": outlook.stop}
         for outlook in batch.outlooks
     ]
-    facts = {"rows": batch.rows.tolist(), "method": batch.method, "outlooks": outlooks}
+    facts = {"rows": batch.rows.tolist(), "method": batch.method, "outlooks": outlooks, "spent": batch.spent}
     return Outcome(tables.batch_table(study, batch), batch.notes, lines + sentences.batch_lines(batch), facts)
 
 

@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, with one example a row.")]
+Table = Annotated[
+    Path,
+    Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet, SDF, SMILES or FASTA file, with one example a row."),
+]
 Target = Annotated[
     list[str],
     Option(
@@ -51,6 +54,26 @@ Model = Annotated[
     str,
     Option(metavar="NAME", help="blend, linear, forest, boosting, gp, network, or module:object for your own."),
 ]
+Kind = Annotated[
+    list[str] | None,
+    Option(metavar="COL=KIND", help="number, category, date, smiles, sequence, mutations, text, image or embedding."),
+]
+Encoder = Annotated[
+    list[str] | None, Option(metavar="[COL=]MODEL", help="A pretrained model for text or images, or auto.")
+]
+Goal = Annotated[
+    list[str] | None,
+    Option(metavar="[COL=]G", help="learn, max, min, near:VALUE or class:NAME. May be repeated.  [default: learn]"),
+]
+Explore = Annotated[
+    float | None, Option(metavar="X", help="From 0, the best predictions, to 1, learning.  [default: 0.2]")
+]
+Cost = Annotated[str | None, Option(metavar="COL", help="The column with each row's cost.")]
+Spend = Annotated[float | None, Option(metavar="TOTAL", help="The most that the batch may cost.")]
+MaxPer = Annotated[list[str] | None, Option(metavar="COL=K", help="At most K rows of each group, or of each scaffold.")]
+Require = Annotated[list[str] | None, Option(metavar="TEST", help="Such as 'logP<5' or 'supplier=Acme|Bolt'.")]
+Include = Annotated[list[str] | None, Option(metavar="ROWS", help="Ids, row numbers or a test: rows that must be in.")]
+Exclude = Annotated[list[str] | None, Option(metavar="ROWS", help="The same for rows that must be out.")]
 Seed = Annotated[int, Option(metavar="S", min=0, help="The same seed gives the same result.")]
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="How many cores to use.  [default: all]")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]

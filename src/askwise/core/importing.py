@@ -1,5 +1,6 @@
-"""Importing what the user names as ``module:object``."""
+"""Importing what the user names as ``module:object``, and what needs an extra."""
 
+import importlib
 import pkgutil
 import sys
 from pathlib import Path
@@ -15,3 +16,12 @@ def import_object(name: str, what: str) -> Any:
         return pkgutil.resolve_name(name)
     except Exception as error:
         raise InputError(f"Cannot load the {what} {name!r}: {type(error).__name__}: {error}") from error
+
+
+def import_extra(module: str, extra: str, need: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f'{need}, for which askwise needs an extra. Install it with: pip install "askwise[{extra}]"'
+        ) from error

@@ -97,6 +97,8 @@ class Batch:
     method: str
     outlooks: tuple[Outlook, ...]  # one for each target that has enough labels
     notes: tuple[str, ...]
+    seeks: bool = False  # whether the picks seek the best rows, and not only a better model
+    spent: float | None = None  # the sum of the rows' costs, if they have any
 
     def __len__(self) -> int:
         return len(self.rows)

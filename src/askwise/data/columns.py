@@ -1,22 +1,29 @@
 """Deciding what each column of a table is, and turning the useful ones into plain typed columns."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from askwise.core.errors import InputError
+from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
 from askwise.data import cells
+from askwise.data.kinds.recognition import recognise
+from askwise.data.reading import find_column
 
 OWN_PREFIX = "askwise_"
 ROW_COLUMN = "askwise_row"
 IDENTIFIER = "identifier"
-Kind = Literal["number", "category", "date", "text"]
+RICH_KINDS = ("smiles", "sequence", "mutations", "text", "image", "embedding")
+KINDS = ("number", "category", "date", *RICH_KINDS)
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx|row|no|nr|barcode|serial)[\W_]*$|^unnamed|^#$)|[a-z]I[Dd]$")
+_ASIDE_NAME = re.compile(r"(?i)(^|[\W_])(names?|iupac|notes?|remarks?|synonyms?)$")
+_LIBRARIES = {"smiles": ("rdkit", "chem"), "image": ("transformers", "embed")}
 _CONSTANT = "constant"
 _LEAST_ID_ROWS = 8
 _TEXT_LENGTH = 16
@@ -27,22 +34,62 @@ _SAMPLE_ROWS = 20_000
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind | None  # None if it is not a feature
+    kind: str | None  # None if it is not a feature
     role: str  # what became of it, in words
     decimal: str = "."
+    encoder: str | None = None  # a pretrained model
+    folder: str = ""  # where image paths start from
 
     def read(self, values: pl.Series) -> pl.Series:
-        """Return floats, category keys, text or timestamps."""
+        """Return floats, category keys, text, lists or timestamps."""
         if self.kind == "number":
             return pl.Series(self.name, cells.numbers(values, self.decimal)).fill_nan(None)
         if self.kind == "category":
             return cells.category_keys(values)
-        if self.kind == "text":
-            return cells.stripped(values).fill_null("")
+        if self.kind == "embedding":
+            if not values.dtype.is_nested():
+                values = values.cast(pl.String).str.extract_all(r"[^\[\](),;\s]+")
+            return values.cast(pl.List(pl.Float32), strict=False)
+        if self.kind in RICH_KINDS:
+            text = cells.stripped(values).fill_null("")
+            return (
+                pl.Series(self.name, [str(Path(self.folder, path)) for path in text], pl.String)
+                if self.kind == "image"
+                else text
+            )
         moments = cells.dates(values)
         if moments is None and not cells.is_missing(values).all():
             raise InputError(f"Column {self.name!r} held dates in the labelled table, but not here.")
         return values.clear(len(values)).cast(pl.Datetime("us")) if moments is None else moments
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said of the kinds of columns."""
+
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    encoder: str | Mapping[str, str] | None = None  # for text, or for named columns
+    folder: str = ""
+
+    def apply(self, columns: list[Column]) -> list[Column]:
+        names = [column.name for column in columns]
+        kinds = {find_column(name, names, "the features"): kind for name, kind in self.kinds.items()}
+        for kind in kinds.values():
+            require_choice("kind of column", kind, KINDS)
+        columns = [Column(c.name, kinds[c.name], kinds[c.name], c.decimal) if c.name in kinds else c for c in columns]
+        if isinstance(self.encoder, str):
+            kind = "text" if any(column.kind == "text" for column in columns) else "image"
+            encoders = {column.name: self.encoder for column in columns if column.kind == kind}
+        else:
+            encoders = {find_column(name, names, "the features"): model for name, model in (self.encoder or {}).items()}
+        if self.encoder and (
+            not encoders or any(c.kind not in ("text", "image") for c in columns if c.name in encoders)
+        ):
+            raise InputError("An encoder is for a column of text or of image paths. Name one with --kind COLUMN=text.")
+        return [
+            replace(column, encoder=encoders.get(column.name), folder=self.folder * (column.kind == "image"))
+            for column in columns
+        ]
 
 
 def is_own(name: str) -> bool:
@@ -96,7 +143,7 @@ def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False)
     return columns
 
 
-def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool) -> list[Column]:
+def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool, hints: Hints) -> list[Column]:
     """Describe a frame whose rows may not be all, and which the user's own model may read for itself."""
     columns = describe_columns(frame, labelled)
     nothing_else = not any(column.kind for column in columns)
@@ -108,13 +155,17 @@ def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool) -> list[Col
             is_long = values.str.len_chars().fill_null(0).to_numpy().mean() >= _TEXT_LENGTH
             if nothing_else or (is_long and not _ID_NAME.search(column.name)):
                 columns[place] = Column(column.name, "text", "text")
-    return columns
+        elif own_model and (library := _LIBRARIES.get(column.kind or "")) and find_spec(library[0]) is None:
+            columns[place] = Column(column.name, "text", f"text (askwise[{library[1]}] would read it as {column.kind})")
+    return hints.apply(columns)
 
 
 def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Column:
     name = values.name
     if is_own(name):
         return Column(name, None, "written by askwise")
+    if isinstance(values.dtype, pl.List | pl.Array) and values.dtype.inner.is_numeric():
+        return Column(name, "embedding", "embedding")
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         return Column(name, None, "lists or binary data")
     missing = cells.is_missing(values).to_numpy()
@@ -128,7 +179,7 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     typed = column.read(values)
     if not trusted and typed.n_unique() == 1 and len(values) > 1:
         return Column(name, None, _CONSTANT)
-    if not trusted and _is_identifier(values, typed.filter(~missing).drop_nulls()):
+    if column.kind not in RICH_KINDS and not trusted and _is_identifier(values, typed.filter(~missing).drop_nulls()):
         return Column(name, None, IDENTIFIER)
     return column
 
@@ -158,7 +209,12 @@ def _typed(values: pl.Series, missing: Mask, mark: str) -> Column:
         return Column(name, "number", role, require_decimal_mark(values, mark))
     if cells.dates(values) is not None:
         return Column(name, "date", "date")
-    return Column(name, "category", "category")
+    kind = recognise(filled)
+    # Names and notes are not worth reading unless the user says so.
+    kind = (
+        "category" if kind is None or (kind == "text" and (_ID_NAME.search(name) or _ASIDE_NAME.search(name))) else kind
+    )
+    return Column(name, kind, kind)
 
 
 def _is_identifier(values: pl.Series, typed: pl.Series) -> bool:

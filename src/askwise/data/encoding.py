@@ -1,7 +1,6 @@
 """Turning typed columns, or a matrix, into scaled numbers."""
 
 import zlib
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -60,15 +59,6 @@ def hashed_text(text: pl.Series, width: int) -> Any:
     return sparse.csr_array(hasher.transform(text.fill_null("")) if len(text) else (0, width), dtype=np.float32)
 
 
-class Text:
-    """Enough to tell which texts are alike, for a model that reads them for itself."""
-
-    width = 64
-
-    def __call__(self, text: pl.Series) -> Floats:
-        return np.asarray(2 * hashed_text(text, self.width).toarray())
-
-
 def _date_parts(moments: pl.Series) -> list[Floats]:
     """Return the time itself, the weekday, and the place in the year and in the day."""
     days = moments.dt.epoch("s").cast(pl.Float64).to_numpy() / 86_400
@@ -77,12 +67,10 @@ def _date_parts(moments: pl.Series) -> list[Floats]:
 
 
 class Table:
-    """Every column of a frame of floats, category keys, text and timestamps."""
+    """Every column of a frame of floats, category keys and timestamps."""
 
-    def __init__(self, typed: pl.DataFrame, texts: Collection[str]) -> None:
-        self._categories: dict[str, Categories | Text] = {
-            keys.name: Text() if keys.name in texts else Categories(keys) for keys in typed if keys.dtype == pl.String
-        }
+    def __init__(self, typed: pl.DataFrame) -> None:
+        self._categories = {keys.name: Categories(keys) for keys in typed if keys.dtype == pl.String}
         self._numbers = Numbers(number_matrix(typed))
         widths = [1] * len(self._numbers.sources) + [encoder.width for encoder in self._categories.values()]
         # The flags of one category share a source, and with it a length scale.

@@ -1,7 +1,7 @@
 """Rows together with everything that must follow them into a fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,9 @@ class Examples:
     @property
     def outputs(self) -> Floats:
         return np.hstack([target.as_outputs() for target in self.targets])
+
+    def without_labels(self, rows: Mask) -> "Examples":
+        return replace(self, targets=[replace(t, values=np.where(rows, np.nan, t.values)) for t in self.targets])
 
     def take(self, rows: Positions) -> "Examples":
         return Examples(

@@ -41,6 +41,8 @@ def as_values(column: Any) -> Values:
 
 def as_series(column: Any, name: str) -> pl.Series:
     if isinstance(column, pl.Series):
+        if column.dtype == pl.Array:
+            return column.arr.to_list()
         is_category = column.dtype in (pl.Categorical, pl.Enum)
         return column.cast(pl.String) if is_category else column
     values = as_values(column)
@@ -48,8 +50,21 @@ def as_series(column: Any, name: str) -> pl.Series:
         return pl.Series(name, values.astype("datetime64[us]"))
     if values.dtype.kind in "biufm":
         return pl.Series(name, values.astype(float) if values.dtype.kind == "m" else values)
+    if len(values) and any(isinstance(cell, list | tuple | np.ndarray) for cell in values[:20]):
+        return _as_lists(values, name)
     text = [cell if isinstance(cell, str) else None if is_absent(cell) else str(cell) for cell in values]
     return pl.Series(name, text, pl.String)
+
+
+def _as_lists(values: Values, name: str) -> pl.Series:
+    try:
+        return pl.Series(
+            name,
+            [None if is_absent(cell) else np.ravel(cell).astype(float).tolist() for cell in values],
+            pl.List(pl.Float64),
+        )
+    except (TypeError, ValueError):
+        return pl.Series(name, [None if is_absent(cell) else str(cell) for cell in values], pl.String)
 
 
 def named_columns(rows: Rows) -> dict[str, Any] | None:
@@ -78,7 +93,7 @@ def as_frame(rows: Rows) -> pl.DataFrame | None:
         return None
     series = []
     for name, column in columns.items():
-        if len(getattr(column, "shape", ())) > 1 or (isinstance(column, pl.Series) and column.dtype == pl.Array):
+        if len(getattr(column, "shape", ())) > 1:
             block = np.asarray(column).reshape(len(column), -1)
             series += [as_series(part, f"{name}[{place}]") for place, part in enumerate(block.T)]
         else:

@@ -14,6 +14,7 @@ import polars as pl
 import polars.selectors as cs
 
 from askwise.core.errors import InputError, TooLargeError, listed
+from askwise.data.kinds.libraries import LIBRARY_SUFFIXES, read_library
 
 MAX_TEXT_BYTES = 2**30
 MAX_CELLS = 500_000_000
@@ -46,11 +47,13 @@ def find_column(name: str, columns: Sequence[str], place: str = "the table") -> 
 
 
 def read_table(path: Path, expected: Sequence[str]) -> pl.DataFrame:
-    """Read CSV, TSV, Excel or Parquet. The header is the row that holds most of the ``expected`` names."""
+    """Read CSV, TSV, Excel, Parquet or a library. The header is the row that holds most of the ``expected`` names."""
     names = {loose(name) for name in expected}
     try:
         if path.suffix.lower() in PARQUET_SUFFIXES:
             frame = _read_parquet(path)
+        elif is_library(path):
+            frame = read_library(_decoded(path), _inner_suffix(path), str(path))
         elif path.suffix.lower() in EXCEL_SUFFIXES:
             frame = under_header(_read_sheet(path, names), names, path)
         else:
@@ -101,7 +104,15 @@ def _read_sheet(path: Path, names: set[str]) -> pl.DataFrame:
     )
 
 
-def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
+def is_library(path: Path) -> bool:
+    return _inner_suffix(path) in LIBRARY_SUFFIXES
+
+
+def _inner_suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _decoded(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -113,8 +124,11 @@ def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
     ).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8), .xlsx or .parquet.")
+    return text
 
-    done = 0
+
+def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
+    text, done = _decoded(path), 0
     batches = [pl.DataFrame()]
     try:
         lines = io.StringIO(text.rstrip("\x1a"), newline="")

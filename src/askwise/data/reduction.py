@@ -15,14 +15,14 @@ _MAX_TELLING_COLUMNS = 32
 class Reduction:
     """Leading principal components, beside the single columns that clearly track the labels."""
 
-    def __init__(self, sample: Any, labelled: Any, outputs: Floats) -> None:
+    def __init__(self, sample: Any, labelled: Any, outputs: Floats, components: int = _COMPONENTS) -> None:
         from sklearn.utils.extmath import randomized_svd
 
         self._used = np.unique(sample.indices) if sparse.issparse(sample) else slice(None)
         used = sample[:, self._used]
         if not sparse.issparse(used):
             used = used - used.mean(axis=0)
-        rank = min(_COMPONENTS, *used.shape)
+        rank = min(components, *used.shape)
         self._axes = randomized_svd(used, rank, n_iter=3, random_state=0)[2].T if rank else np.zeros((0, 1))
         self._telling = _telling_columns(labelled, outputs)
 

@@ -1,15 +1,17 @@
 """The files that a command is to read, and what the user said about their columns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.data.asides import without_asides
-from askwise.data.columns import IDENTIFIER, is_own, with_decimal_points
-from askwise.data.reading import find_column, loose, read_table
+from askwise.data.columns import IDENTIFIER, Hints, is_own, with_decimal_points
+from askwise.data.reading import find_column, is_library, loose, read_table
+
+COST = "cost"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Request:
     decimal: str | None = None
     pool: Sequence[Path] = ()
     results: Sequence[Path] = ()
+    cost: str | None = None
+    hints: Hints = field(default_factory=Hints)
 
     @property
     def files(self) -> list[Path]:
@@ -39,6 +43,13 @@ def find_all(names: Sequence[str], table: pl.DataFrame) -> list[str]:
     return list(dict.fromkeys(find_column(part, table.columns) for part in parts))
 
 
+def target_names(names: Sequence[str], table: pl.DataFrame) -> list[str]:
+    """Resolve the names of targets that need not be columns yet."""
+    known = set(map(loose, table.columns))
+    parts = [part.strip() for name in names for part in ([name] if loose(name) in known else name.split(","))]
+    return [find_column(part, table.columns) if loose(part) in known else part for part in parts]
+
+
 def stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> dict[str, str]:
     """Return the columns that the options keep from being features, each with the reason."""
     features = find_all(request.features, table)
@@ -46,7 +57,11 @@ def stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> d
     roles |= dict.fromkeys(find_all(request.ignore, table), "ignored")
     # One column that names groups is a kind of id. Several, such as a recipe's ingredients, stay features.
     grouping = find_all(request.group, table)
-    for option, role in (request.id, IDENTIFIER), (grouping[0] if len(grouping) == 1 else None, "group"):
+    for option, role in (
+        (request.id, IDENTIFIER),
+        (grouping[0] if len(grouping) == 1 else None, "group"),
+        (request.cost, COST),
+    ):
         if option and (name := find_column(option, table.columns)) not in features:
             roles[name] = role
     if clash := [name for name in targets if name in roles or name in features]:
@@ -55,6 +70,8 @@ def stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> d
 
 
 def read_examples(path: Path, expected: Sequence[str], notes: list[str]) -> pl.DataFrame:
+    if is_library(path):
+        return read_table(path, expected)
     frame, asides = without_asides(read_table(path, expected))
     notes += [f"Left out of {path}: {aside}." for aside in asides]
     return frame

@@ -9,7 +9,7 @@ from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
 from askwise.core.errors import InputError
-from askwise.core.types import Positions, Rows
+from askwise.core.types import Mask, Positions, Rows
 
 
 def count_rows(rows: Rows) -> int:
@@ -42,3 +42,13 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+def as_mask(rows: Any, count: int, name: str) -> Mask:
+    given, mask = np.asarray(list(rows) if isinstance(rows, set) else rows), np.zeros(count, dtype=bool)
+    if given.dtype == bool and given.shape == mask.shape:
+        return given
+    if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= count):
+        raise InputError(f"{name} must hold positions from 0 to {count - 1:,}, or be a mask of all rows.")
+    mask[given.astype(np.intp)] = True
+    return mask

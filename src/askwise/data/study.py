@@ -14,14 +14,24 @@ from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_column
 from askwise.data.duplicates import read_groups
 from askwise.data.examples import Examples
 from askwise.data.matching import agree, match_rows
-from askwise.data.reading import find_column, loose
-from askwise.data.request import Request, find_all, read_examples, stated_roles, with_plain_numbers, without_own
+from askwise.data.reading import find_column, is_library, loose
+from askwise.data.request import (
+    COST,
+    Request,
+    find_all,
+    read_examples,
+    stated_roles,
+    target_names,
+    with_plain_numbers,
+    without_own,
+)
 from askwise.data.targets import read_target
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     as_typed: pl.DataFrame  # the table's rows, then the pool's, with results filled in
+    values: pl.DataFrame  # the same, with the numbers of the features written plainly
     examples: Examples
     columns: list[Column]
     pending: Mask
@@ -32,6 +42,11 @@ class Study:
 def load_study(request: Request) -> Study:
     notes: list[str] = []
     table = without_own(read_examples(request.table, request.targets, notes))
+    if is_library(request.table):
+        # Such a file seldom has a place for results, which then come from --results.
+        table = table.with_columns(
+            pl.lit(None, pl.String).alias(name) for name in target_names(request.targets, table) if name not in table
+        )
     targets = find_all(request.targets, table)
     roles = stated_roles(request, table, targets)
     used = [name for name in table.columns if name not in roles]
@@ -39,14 +54,14 @@ def load_study(request: Request) -> Study:
     pools = [_read_like(path, table, notes) for path in request.pool]
 
     def plain(frame: pl.DataFrame) -> pl.DataFrame:
-        return with_plain_numbers(frame, roles, request.decimal)
+        return with_plain_numbers(frame, [name for name in roles if roles[name] != COST], request.decimal)
 
     as_typed, values = _joined([table, *pools]), _joined([plain(frame) for frame in (table, *pools)])
     candidates = [name for name in used if name not in targets]
 
     def describe() -> list[Column]:
         blank = np.all([cells.is_missing(values[name]) for name in targets], axis=0)
-        return describe_columns(values[candidates], ~blank, trusted=bool(request.features))
+        return request.hints.apply(describe_columns(values[candidates], ~blank, trusted=bool(request.features)))
 
     pending = np.zeros(values.height, dtype=bool)
     if request.results:
@@ -79,13 +94,18 @@ def load_study(request: Request) -> Study:
     if in_pool := int(examples.labelled[table.height :].sum()):
         notes.append(f"{in_pool:,} rows of the pool have a result, and count as labelled.")
     columns += [Column(name, None, role) for name, role in roles.items()]
-    return Study(as_typed, examples, columns, pending, excluded, notes)
+    return Study(as_typed, values, examples, columns, pending, excluded, notes)
 
 
 def _read_like(path: Path, table: pl.DataFrame, notes: list[str], required: Sequence[str] = ()) -> pl.DataFrame:
     """Read another file, and spell its column names as the table does."""
     frame = read_examples(path, [*table.columns, ROW_COLUMN], notes)
     spelling = {loose(name): name for name in [*table.columns, ROW_COLUMN]}
+    if is_library(path):
+        kind = "smiles" if "smiles" in frame else "sequence"
+        spelling[kind] = next(
+            (c.name for c in describe_columns(table, np.ones(table.height, dtype=bool)) if c.kind == kind), kind
+        )
     renamed = {name: spelling.get(loose(name), name) for name in frame.columns if name not in table.columns}
     frame = frame.rename({old: new for old, new in renamed.items() if new not in frame.columns})
     if required and not set(required) & set(frame.columns):
@@ -99,7 +119,9 @@ def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 def _key_columns(columns: list[Column]) -> list[str]:
     # Spreadsheets rewrite dates, and people add notes to the columns that are not features.
-    return [column.name for column in columns if column.kind in ("number", "category") or column.role == IDENTIFIER]
+    return [
+        column.name for column in columns if column.kind not in (None, "date", "embedding") or column.role == IDENTIFIER
+    ]
 
 
 def _filled(column: pl.Series, rows: Positions, results: pl.Series, path: Path | None) -> tuple[pl.Series, list[str]]:

@@ -7,23 +7,35 @@ import numpy as np
 from askwise.core.results import Selection
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions
+from askwise.design.allowance import Allowance
 from askwise.design.posterior import Posterior, Step
 
 
 class Candidates:
     """The rows that may still be picked, and the seeded key that breaks their ties."""
 
-    def __init__(self, available: Mask, seed: int) -> None:
-        self.available = available
+    def __init__(self, available: Mask, seed: int, allowance: Allowance | None = None, n: int = 1) -> None:
+        self.available, self._allowance = available, allowance
+        self._appeal = None if allowance is None else allowance.appeal(n)
         self.keys = generator(seed, "ties").random(len(available), dtype=np.float32)
 
     def best(self, rows: Positions, scores: Floats) -> int:
         """Return the place in ``rows`` of the best score. Scores equal up to rounding tie."""
+        scores = scores if self._appeal is None else scores * self._appeal[rows]
         scores = np.where(self.available[rows], scores, -np.inf)
         top = scores.max()
         tolerance = 1e-10 if scores.dtype == np.float64 else 1e-6
         tied = np.flatnonzero(scores >= top - tolerance * abs(top))
         return int(tied[self.keys[rows[tied]].argmax()])
+
+    def spend(self, row: int) -> bool:
+        """Take note of a pick, and say whether another is possible."""
+        self.available[row] = False
+        if self._allowance is None:
+            return True
+        self._allowance = self._allowance.after(np.array([row]))
+        self.available[: len(self._allowance.costs)] &= self._allowance.allows()
+        return bool(self.available.any())
 
 
 class Criterion(Protocol):
@@ -40,8 +52,11 @@ def greedy(posterior: Posterior, candidates: Candidates, criterion: Criterion, n
     gain, own_gain, variance_left = np.empty((3, n))
     for place in range(n):
         step = posterior.observe(criterion.propose())
-        candidates.available[step.row] = False
+        can_go_on = candidates.spend(step.row)
         criterion.update(step)
         rows[place], variance_left[place] = step.row, posterior.variance
         gain[place], own_gain[place] = step.gain, step.own_gain
-    return Selection(rows, gain, own_gain, variance_before, variance_left, posterior.H)
+        if not can_go_on:
+            n = place + 1
+            break
+    return Selection(rows[:n], gain[:n], own_gain[:n], variance_before, variance_left[:n], posterior.H)

@@ -9,6 +9,7 @@ from askwise.core.errors import InputError, require_choice, require_count
 from askwise.core.executor import one_thread
 from askwise.core.results import Selection
 from askwise.core.types import Array, Positions
+from askwise.design.allowance import Allowance
 from askwise.design.arrays import as_floats, like, on_host
 from askwise.design.cluster import Ranked, cluster_leaders
 from askwise.design.covariance import Covariance, stack
@@ -17,6 +18,7 @@ from askwise.design.g_optimal import GOptimal
 from askwise.design.greedy import Candidates, Criterion, greedy
 from askwise.design.i_optimal import IOptimal
 from askwise.design.posterior import Posterior
+from askwise.design.promise import Optimistic, Promise
 
 # Picks x factor entries up to which following every row takes only a fraction of a second.
 EXACT_WORK = 5e8
@@ -25,7 +27,7 @@ EXACT_WORK = 5e8
 def select(
     covariance: Covariance,
     n: int,
-    criterion: str | Objective = "I",
+    criterion: str | Objective | Promise = "I",
     *,
     asked: Sequence[int] | Positions | Covariance = (),
     H: Array | None = None,
@@ -34,6 +36,7 @@ def select(
     algorithm: str = "factor",
     exact: bool | None = None,
     seed: int = 0,
+    allowance: Allowance | None = None,
 ) -> Selection:
     """Pick ``n`` rows one at a time, or all that are left, conditioning on each before the next.
 
@@ -48,6 +51,7 @@ def select(
         exact: Whether to refuse the shortcuts for large pools: a shortlist for ``"I"`` and farthest-first
             clusters for ``"cluster"``. By default the size decides.
         seed: Breaks ties.
+        allowance: For askwise's own use: costs and caps, which may end the batch early.
 
     >>> select(Covariance([[2.0, 0.0], [1.9, 0.0], [0.0, 1.5]]), n=2).rows
     array([0, 2])
@@ -56,7 +60,11 @@ def select(
         raise InputError("select takes a Covariance. Wrap a factor as Covariance(factor, noise=...).")
     require_count("n", n, least=0)
     require_choice("algorithm", algorithm, ("factor", "dense"))
-    if not callable(criterion):
+    if allowance is not None and allowance.is_free:
+        allowance = None
+    if allowance is not None and criterion in ("G", "cluster"):
+        raise InputError(f"The method {criterion!r} cannot weigh costs, caps or failures. Use another, such as 'I'.")
+    if not (callable(criterion) or isinstance(criterion, Promise)):
         require_choice("criterion", criterion, ("I", "G", "cluster"))
     pool_size = len(covariance)
     if pool_size == 0:
@@ -65,12 +73,12 @@ def select(
     with one_thread():
         covariance, weights, asked = _one_table(covariance, weights, asked, over)
         posterior = Posterior(covariance if H is None else covariance.after(H), weights)
-        candidates = Candidates(np.arange(len(covariance)) < pool_size, seed)
+        candidates = Candidates(np.arange(len(covariance)) < pool_size, seed, allowance, n)
         for row in asked:
             posterior.observe(int(row))
         candidates.available[asked] = False
         n = min(n, int(candidates.available.sum()))
-        rule = _criterion(criterion, algorithm, exact, posterior, candidates, n)
+        rule = _criterion(criterion, algorithm, exact if allowance is None else True, posterior, candidates, n)
         selection = greedy(posterior, candidates, rule, n)
     return selection if H is None else replace(selection, H=like(H, selection.H) @ selection.H)
 
@@ -102,7 +110,7 @@ def _one_table(
 
 
 def _criterion(
-    name: str | Objective,
+    name: str | Objective | Promise,
     algorithm: str,
     exact: bool | None,
     posterior: Posterior,
@@ -111,6 +119,8 @@ def _criterion(
 ) -> Criterion:
     if n == 0:
         return Ranked(np.empty(0, dtype=np.intp))
+    if isinstance(name, Promise):
+        return Optimistic(posterior, candidates, name, n)
     if name == "cluster":
         return cluster_leaders(posterior, candidates, n, exact)
     if callable(name) or algorithm == "dense":

@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from askwise.core.errors import InputError, require_choice
+from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.results import Batch
 from askwise.core.types import Floats, Mask, Rows
+from askwise.data.columns import Hints
 from askwise.data.examples import Examples, gather
+from askwise.data.features import LONE_COLUMN
 from askwise.data.pool import Chunk
-from askwise.learner.learner import Learner, check_request
+from askwise.data.rows import as_mask, count_rows
+from askwise.learner.goals import read_goals
+from askwise.learner.learner import Learner
+from askwise.learner.order import Order
 from askwise.models.adapter import check_model, task_of
 from askwise.models.deep.estimator import as_estimator
 from askwise.models.named import NAMES
@@ -30,6 +35,8 @@ def fit(
     non_numeric: str | None = None,
     workers: int | None = None,
     device: Any = None,
+    kinds: Mapping[str, str] | str | None = None,
+    encoder: Mapping[str, str] | str | None = None,
 ) -> Learner:
     """Fit a model on the rows whose ``y`` is not NaN or None.
 
@@ -46,9 +53,11 @@ def fit(
             ``"bounds"``, ``"failures"`` or ``"unmeasured"``.
         workers: How many cores to use; all by default. No result depends on it.
         device: Where a torch network, and the selection, should run, such as ``"cuda"``.
+        kinds: What columns hold, where askwise does not tell rightly, such as ``{"structure": "smiles"}``.
+        encoder: A pretrained model for text, or one for each named column; ``"auto"`` is a small one.
     """
     model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric, device)
-    return Learner(examples, model, seed, workers)
+    return Learner(examples, model, seed, workers, read_hints(kinds, encoder))
 
 
 def pick(
@@ -59,8 +68,14 @@ def pick(
     task: str | None = None,
     seed: int = 0,
     *,
-    goal: str = "learn",
+    goal: Any = "learn",
+    explore: float | None = None,
     method: str = "localised",
+    cost: Any = None,
+    spend: float | None = None,
+    max_per: Any = (),
+    require: Any = (),
+    include: Any = (),
     pending: Any = (),
     exclude: Any = (),
     predictions: Any = None,
@@ -70,10 +85,18 @@ def pick(
     non_numeric: str | None = None,
     workers: int | None = None,
     device: Any = None,
+    kinds: Mapping[str, str] | str | None = None,
+    encoder: Mapping[str, str] | str | None = None,
 ) -> Batch:
     """Choose ``n`` of the rows whose ``y`` is NaN or None. ``fit`` describes the arguments that it shares.
 
     Args:
+        goal: ``"learn"``, ``"max"``, ``"min"``, ``"near:7.4"`` or ``"class:active"``; or one for each target.
+        explore: With such a goal, from 0 for the best predictions to 1 for learning.
+        cost: A column's name, or a number for each row. ``spend`` is the total that the batch may cost.
+        max_per: The most rows of one group, as ``{"supplier": 5}`` or ``[(groups, 5)]``.
+        require: Conditions on columns or targets, such as ``"logP < 5"``.
+        include: Positions, or a mask, of candidates that must be in the batch.
         method: ``"localised"``, ``"halves"``, ``"kalman"``, the paper's plain ``"I"``, ``"G"`` or ``"cluster"``,
             ``"margin"`` or ``"random"``.
         pending: Positions, or a mask, of rows whose labels are on their way.
@@ -86,7 +109,8 @@ def pick(
     >>> bool(X[pick(X, y, n=3).rows].min() > 0.2)
     True
     """
-    check_request(n, goal, method)
+    included = np.flatnonzero(as_mask(include, count_rows(X), "include"))
+    order = Order(n, goal, method, explore, cost, spend, max_per, require, included)
     if predictions is not None and model is not None:
         raise InputError("Give either model= or predictions=, not both.")
     if predictions is not None and task is None and np.ndim(y) <= 1 and np.shape(predictions)[1:] > (1,):
@@ -94,10 +118,11 @@ def pick(
     model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric, device)
     if predictions is not None:
         examples, predictions = _with_predictions(examples, predictions)
-    waiting = _as_mask(pending, len(examples), "pending")
-    offered = candidates_of(examples, waiting, _as_mask(exclude, len(examples), "exclude"))
-    learner = Learner(examples, model, seed, workers, predictions=predictions)
-    return pick_own_rows(learner, examples, offered, waiting, n, goal, method)
+    waiting = as_mask(pending, len(examples), "pending")
+    read_goals(goal, examples.targets)  # a misspelt goal should not wait for the fit
+    offered = candidates_of(examples, waiting, as_mask(exclude, len(examples), "exclude"))
+    learner = Learner(examples, model, seed, workers, read_hints(kinds, encoder), predictions)
+    return pick_own_rows(learner, examples, offered, waiting, order, X)
 
 
 def read_arguments(
@@ -122,6 +147,10 @@ def read_arguments(
     return model, gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params, non_numeric)
 
 
+def read_hints(kinds: Mapping[str, str] | str | None, encoder: Mapping[str, str] | str | None) -> Hints:
+    return Hints({LONE_COLUMN: kinds} if isinstance(kinds, str) else kinds or {}, encoder)
+
+
 def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:
     """Return the rows with no label; if there are none, those that lack a label for some target."""
     unavailable = pending | excluded | np.any([target.failed for target in examples.targets], axis=0)
@@ -135,23 +164,17 @@ def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:
 
 
 def pick_own_rows(
-    learner: Learner, examples: Examples, offered: Mask, pending: Mask, n: int, goal: str, method: str
+    learner: Learner, examples: Examples, offered: Mask, pending: Mask, order: Order, table: Rows
 ) -> Batch:
     """Pick among the rows that the learner was given."""
+    if (clashing := order.include[~offered[order.include]]).size:
+        raise InputError(
+            f"Data row {listed(clashing + 1)} must be included, but is labelled, pending, failed or excluded."
+        )
     # A failed row counts as asked for, so that neither its copies nor its near twins are next.
     asked = (pending | np.any([target.failed for target in examples.targets], axis=0)) & ~examples.labelled
-    waiting = Chunk(learner.pool, np.flatnonzero(asked))
-    return learner.pick_among(learner.pool, np.flatnonzero(offered), waiting, n, goal, method)
-
-
-def _as_mask(rows: Any, count: int, name: str) -> Mask:
-    given, mask = np.asarray(list(rows) if isinstance(rows, set) else rows), np.zeros(count, dtype=bool)
-    if given.dtype == bool and given.shape == mask.shape:
-        return given
-    if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= count):
-        raise InputError(f"{name} must hold positions from 0 to {count - 1:,}, or be a mask of all rows.")
-    mask[given.astype(np.intp)] = True
-    return mask
+    waiting = Chunk(learner.pool, np.flatnonzero(asked & ~learner.pool.unreadable))
+    return learner.pick_among(learner.pool, np.flatnonzero(offered), waiting, order, table)
 
 
 def _with_predictions(examples: Examples, predictions: Any) -> tuple[Examples, Floats]:

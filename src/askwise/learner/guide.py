@@ -6,6 +6,7 @@ import numpy as np
 
 from askwise.core.seeds import child_seed, generator
 from askwise.core.types import Floats, Positions, Task, Values
+from askwise.data.points import Points
 from askwise.data.shards import deal
 from askwise.data.targets import Target
 from askwise.models.blend import Blend, can_learn, default_families
@@ -22,7 +23,7 @@ class Guide:
 
     def __init__(
         self,
-        X: Floats,
+        points: Points,
         target: Target,
         groups: Positions,
         weights: Floats | None,
@@ -31,19 +32,20 @@ class Guide:
         full: bool,
     ) -> None:
         self.target, classify = target, target.task == "classification"
-        weights = np.ones(len(X)) if weights is None else weights
+        weights = np.ones(len(points)) if weights is None else weights
         self.rows = rows = generator(seed, "order").permutation(np.flatnonzero(target.labelled & (weights > 0)))
         groups = groups[rows] if len(np.unique(groups[rows])) > 1 else np.arange(len(rows))
         folds = deal(groups, [target.take(rows)], min(FOLDS, len(np.unique(groups))), seed)
         Y, weights = target.as_outputs()[rows], weights[rows] / weights[rows].mean()
-        lesson = Lesson(X[rows], Y, weights, folds, sources, classify, child_seed(seed, "lesson"))
+        points = points[rows]
+        lesson = Lesson(points.X, Y, weights, folds, sources, classify, child_seed(seed, "lesson"), points.blocks)
 
         self.scale = Scale()
         if not classify:
             self.scale = choose_scale(lesson) if can_learn(lesson) else Scale.standard(Y)
         # Rounding lets a change of units, which moves only the last digits, give the very same model.
         self.lesson = lesson = replace(lesson, Y=np.round(self.scale.forward(Y) * 2**16) / 2**16)
-        self.blend = Blend(lesson, default_families(lesson) if full else ["Gaussian process"])
+        self.blend = Blend(lesson, default_families(lesson, full))
         self._shift = mean_shift(self.scale, self._bounded(self.blend.held_out), lesson.Y)
         self.held_out = self._bounded(self.blend.held_out + self._shift)
 
@@ -53,7 +55,7 @@ class Guide:
         rows, columns = shape
         return 0.5 + full * rows * (1 + columns / 25) * (1 + (outputs > 1) + outputs / 8) / 6_000
 
-    def assess(self, X: Floats, quick: bool = False) -> tuple[Floats, Floats]:
+    def assess(self, X: Points, quick: bool = False) -> tuple[Floats, Floats]:
         """Return the prediction and the members' disagreement, each rows x outputs."""
         mean, variance = self.blend.screen(X) if quick else self.blend.assess(X)
         return self._bounded(mean + self._shift), variance
@@ -65,7 +67,7 @@ class Guide:
         """
         if self.blend.process is None:
             return 1.0
-        folds_gained = 2 - self.blend.shares["Gaussian process"]
+        folds_gained = 2 - next(iter(self.blend.shares.values()))
         return float((1 - 1 / FOLDS) ** (folds_gained * np.clip(self.blend.process.learning_exponent, 0, 0.5)))
 
     def plain_scale(self) -> Scale:
@@ -88,7 +90,7 @@ class GuideEstimator:
         classes, codes = np.unique(y, return_inverse=True)
         values = y if self._task == "regression" else codes.astype(float)
         target = Target("y", self._task, values, np.zeros(len(y), dtype=bool), classes)
-        self._guide = Guide(X, target, groups, sample_weight, self._sources, self._seed, full=True)
+        self._guide = Guide(Points(X), target, groups, sample_weight, self._sources, self._seed, full=True)
 
     def predict(self, X: Floats) -> Floats:
-        return self._guide.scale.back(self._guide.assess(X)[0])
+        return self._guide.scale.back(self._guide.assess(Points(X))[0])

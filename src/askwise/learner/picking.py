@@ -1,20 +1,27 @@
 """From a model's opinions of a pool to the rows of a batch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from askwise.core.errors import InputError
-from askwise.core.results import Selection
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
+from askwise.data.points import Points
 from askwise.data.pool import Chunk, Pool
+from askwise.design.allowance import Allowance
+from askwise.design.covariance import Covariance, stack
 from askwise.design.selection import select
+from askwise.learner.goals import Aim
 from askwise.learner.predictors import Predictor, margin_doubt
+from askwise.learner.seeking import Prospects, Twins
 from askwise.learner.shortlist import sample_by_doubt
 from askwise.models.gaussian_process import GaussianProcess
-from askwise.models.kernels import Kernel, plain_kernel
-from askwise.sources.localised import KernelSource, with_variance
+from askwise.models.kernels import plain_kernel
+from askwise.models.similarity import Similarity
+from askwise.sources.localised import KernelSource, PointKernel, with_variance
 
 METHODS = {
     "localised": "I-optimal picks on a localised covariance, with the spread from {spread}",
@@ -40,48 +47,63 @@ class Picks:
     rows: Positions
     gain: Floats
 
-    @staticmethod
-    def of(shortlist: Positions, selection: Selection) -> "Picks":
-        return Picks(shortlist[selection.rows], selection.gain / (selection.variance_before or 1))
-
 
 @dataclass(frozen=True, eq=False)
 class Picker:
     pool: Pool
     predictor: Predictor | None  # None before there are any labels
-    labelled: Floats  # the labelled rows' features
-    pending: Chunk
+    labelled: Points
+    pending: list[Chunk]
     seed: int
+    allowance: Allowance  # over the whole pool
+    aims: list[Aim]
+    explore: float
     probabilities: Floats | None = None  # handed in for the whole pool, so they hold even without labels
 
     def pick(self, rows: Positions, counts: Floats, n: int, method: str) -> Picks:
         """Pick ``n`` of ``rows``, which are distinct and each stand for ``counts`` candidates."""
-        if method == "random" or n == 0:
-            return Picks(generator(self.seed, "random").permutation(rows)[:n], np.zeros(n))
-        size = max(SHORTLIST_ROWS, 3 * n)
+        if method == "random":
+            order = self.allowance.first_allowed(generator(self.seed, "random").permutation(rows), n)
+            return Picks(order, np.zeros(len(order)))
+        size, appeal = max(SHORTLIST_ROWS, 3 * n), self.allowance.take(rows).appeal(n)
         if not self._is_informed:
-            kept, _ = sample_by_doubt(np.zeros(len(rows)), size, self.seed)
+            kept, _ = sample_by_doubt(appeal - appeal.min(), size, self.seed)
             return self._localised(rows[kept], np.zeros(len(kept)), counts[kept], n)
+        if self.predictor and self.seeks:
+            return self._sought(self.predictor, rows, n)
         if method == "margin":
-            return Picks(rows[self._most_doubted(self._margin_doubt(rows), n)], np.zeros(n))
+            order = self.allowance.first_allowed(
+                rows[self._most_doubted(self._margin_doubt(rows) * appeal, len(rows))], n
+            )
+            return Picks(order, np.zeros(len(order)))
 
         if len(rows) > size:
             doubt, importance = self._doubt(rows, quick=True)
-            kept, stands_for = sample_by_doubt(doubt * importance, size, self.seed)
-            rows, counts = rows[kept], counts[kept] * stands_for
+            kept, stands_for = sample_by_doubt(doubt * importance * appeal, size, self.seed)
+            rows, counts, appeal = rows[kept], counts[kept] * stands_for, appeal[kept]
         if self.predictor and method in (*PLAIN_METHODS, "kalman"):
             return self._plain(self.predictor, rows, counts, n, method)
         doubt, importance = self._doubt(rows, from_halves=method == "halves")
         kept = (
-            self._most_doubted(doubt, max(_CLASS_SHORTLIST_ROWS, 3 * n)) if self._classifies else np.arange(len(rows))
+            self._most_doubted(doubt * appeal, max(_CLASS_SHORTLIST_ROWS, 3 * n))
+            if self._classifies
+            else np.arange(len(rows))
         )
         return self._localised(rows[kept], doubt[kept], (counts * importance)[kept], n)
 
     def describe(self, method: str) -> str:
         if method != "random" and not self._is_informed:
             return "picks that cover the pool, since the labels say too little yet"
+        if method != "random" and self.predictor and self.seeks:
+            targets = {guide.target.name: guide.target for guide in self.predictor.guides}
+            wanted = " and ".join(aim.describe(targets[aim.target]) for aim in self.aims)
+            return f"picks that seek {wanted}, with explore at {self.explore:g}"
         spread = self.predictor.spread_name if self.predictor else "the margins between classes"
         return METHODS[method].format(spread=spread)
+
+    @property
+    def seeks(self) -> bool:
+        return bool(self.aims) and self.explore < 1
 
     @property
     def _processes(self) -> list[GaussianProcess]:
@@ -120,46 +142,65 @@ class Picker:
         order = generator(self.seed, "order").permutation(len(doubt))
         return order[np.argsort(-doubt[order], kind="stable")][:count]
 
-    def _kernel(self, X: Floats) -> Kernel:
-        if self._classifies or not self._is_informed:
-            sample = X[generator(self.seed, "kernel").permutation(len(X))[:500]]
-            return plain_kernel(sample, not self._classifies, reach=1.0 if self._classifies else 0.3, noise=0.01)
-        kernels = [process.kernel for process in self._processes]
-        parts = [replace(part, variance=part.variance / k.variance) for k in kernels for part in k.components]
-        return Kernel(tuple(parts), sum(kernel.noise / kernel.variance for kernel in kernels))
+    def _kernel(self, points: Points) -> PointKernel:
+        if self._is_informed and self._processes and (points.blocks or not self._classifies):
+            return PointKernel([process.kernel for process in self._processes])
+        if points.blocks:
+            return PointKernel([Similarity.even(points)])
+        sample = points.X[generator(self.seed, "kernel").permutation(len(points))[:500]]
+        return PointKernel([plain_kernel(sample, not self._classifies, 1.0 if self._classifies else 0.3, noise=0.01)])
+
+    def _conditioned(self, points: Points, landmarks: Points, rng: np.random.Generator) -> tuple[Covariance, Floats]:
+        """Return the kernel's covariance given the rows asked for, and the share of it that pending rows leave."""
+        # Rows already asked for count as labelled, since the update needs no label.
+        pending = self._pending_points[rng.permutation(len(self._pending_points))]
+        labelled, kernel = self.labelled[rng.permutation(len(self.labelled))], self._kernel(points)
+        covariance = KernelSource(kernel, Points.join([pending, labelled]), landmarks).covariance(points)
+        if not len(pending):
+            return covariance, np.ones(len(points))
+        return covariance, np.minimum(
+            covariance.variance() / KernelSource(kernel, labelled, points[:0]).variance(points), 1
+        )
+
+    @cached_property
+    def _pending_points(self) -> Points:
+        return Points.join([self.labelled[:0], *(chunk.points for chunk in self.pending if len(chunk.positions))])
 
     def _localised(self, rows: Positions, doubt: Floats, weights: Floats, n: int) -> Picks:
-        rng, X = generator(self.seed, "landmarks"), Chunk(self.pool, rows).X
-        appeal = (doubt**0.25 if self._classifies else 0) + np.full(len(X), 1e-3)
-        landmarks = rng.choice(len(X), min(_LANDMARKS, len(X)), replace=False, p=appeal / appeal.sum())
-        # Rows already asked for count as labelled, since the update needs no label.
-        known = np.concatenate([rng.permutation(self.pending.X), rng.permutation(self.labelled)])
-        kernel = self._kernel(X)
-        covariance = KernelSource(kernel, known, X[landmarks]).covariance(X)
-        unexplained = covariance.variance()
-        if len(self.pending.positions):
-            before = KernelSource(kernel, known[len(self.pending.positions) :], X[:0]).variance(X)
-            doubt = doubt * np.minimum(unexplained / before, 1)
+        rng, points = generator(self.seed, "landmarks"), Chunk(self.pool, rows).points
+        appeal = (doubt**0.25 if self._classifies else 0) + np.full(len(rows), 1e-3)
+        landmarks = rng.choice(len(rows), min(_LANDMARKS, len(rows)), replace=False, p=appeal / appeal.sum())
+        covariance, left = self._conditioned(points, points[landmarks], rng)
+        if (doubt := doubt * left).any():
+            # The kernel's share makes blind spots count, where the model is wrong without any doubt.
+            share = 4 / (4 + len(self.labelled)) if self._classifies else _KERNEL_SHARE
+            share, unexplained = share if self.probabilities is None else min(share, 0.02), covariance.variance()
+            variance = (1 - share) * doubt / doubt.mean() + share * unexplained / unexplained.mean()
+            covariance = with_variance(covariance, variance, 0.3 if self._classifies else 0.15 + 0.35 * variance)
+        return self._selected(rows, covariance, n, weights=weights)
 
-        if not doubt.any():
-            return Picks.of(rows, select(covariance, n, weights=weights, seed=self.seed))
-        # The kernel's share makes blind spots count, where the model is wrong without any doubt.
-        share = 4 / (4 + len(self.labelled)) if self._classifies else _KERNEL_SHARE
-        share = share if self.probabilities is None else min(share, 0.02)
-        variance = (1 - share) * doubt / doubt.mean() + share * unexplained / unexplained.mean()
-        noise = 0.3 if self._classifies else 0.15 + 0.35 * variance
-        covariance = with_variance(covariance, variance, noise)
-        covariance = self.predictor.placed(covariance) if self.predictor else covariance
-        return Picks.of(rows, select(covariance, n, weights=weights, seed=self.seed))
+    def _sought(self, predictor: Predictor, rows: Positions, n: int) -> Picks:
+        prospects = Prospects.of(predictor, self.pool, rows, self.aims, self.explore)
+        kept = prospects.shortlist(self.allowance.take(rows), n, self.seed)
+        points = Chunk(self.pool, rows[kept]).points
+        covariance, left = self._conditioned(points, points[:_LANDMARKS], generator(self.seed, "landmarks"))
+        unexplained = covariance.variance() / left
+        twins = Twins(points, self._kernel(points), self.labelled, self._pending_points)
+        promise = prospects.promise(kept, unexplained / unexplained.mean(), left, twins)
+        return self._selected(rows[kept], covariance, n, promise)
 
     def _plain(self, predictor: Predictor, rows: Positions, weights: Floats, n: int, method: str) -> Picks:
-        if method == "kalman":
-            source, criterion = predictor.kalman_covariance, "I"
-        else:
-            source, criterion = predictor.half_sample_covariance, method
-        asked = source(self.pending) if len(self.pending.positions) else ()
-        covariance = source(Chunk(self.pool, rows))
-        return Picks.of(rows, select(covariance, n, criterion, weights=weights, asked=asked, seed=self.seed))
+        source = predictor.kalman_covariance if method == "kalman" else predictor.half_sample_covariance
+        pending = [source(chunk) for chunk in self.pending if len(chunk.positions)]
+        asked = reduce(stack, pending) if pending else ()
+        criterion = "I" if method == "kalman" else method
+        return self._selected(rows, source(Chunk(self.pool, rows)), n, criterion, weights=weights, asked=asked)
+
+    def _selected(self, rows: Positions, covariance: Covariance, n: int, criterion: Any = "I", **options: Any) -> Picks:
+        if self.predictor and isinstance(covariance.factor, np.ndarray):
+            covariance = self.predictor.placed(covariance)
+        selection = select(covariance, n, criterion, seed=self.seed, allowance=self.allowance.take(rows), **options)
+        return Picks(rows[selection.rows], selection.gain / (selection.variance_before or 1))
 
 
 def _over_mean(values: Floats) -> Floats:

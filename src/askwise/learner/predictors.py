@@ -56,6 +56,14 @@ class Predictor:
         """Each target's predictions by fits that did not see the row, in the order of its guide's rows."""
         return [guide.held_out for guide in self.guides]
 
+    def typical_error(self, target: int) -> float:
+        """Return a numeric target's held-out error under askwise's own model, on this model's scale."""
+        guide, scale = self.guides[target], self.scales[target]
+        held_out, truth = (
+            scale.forward(scale.within_domain(guide.scale.back(values))) for values in (guide.held_out, guide.lesson.Y)
+        )
+        return max(float(np.sqrt(np.mean((held_out - truth) ** 2))), 1e-6)
+
     def placed(self, covariance: Covariance) -> Covariance:
         """Move a covariance to where the selection should run."""
         return covariance
@@ -64,14 +72,14 @@ class Predictor:
         return chunk.X
 
     def outputs(self, chunk: Chunk) -> list[Floats]:
-        return [guide.assess(chunk.X)[0] for guide in self.guides]
+        return [guide.assess(chunk.points)[0] for guide in self.guides]
 
     def decisions(self, chunk: Chunk, target: int, outputs: Floats) -> Positions:
         return np.asarray(outputs.argmax(axis=1))
 
     def opinions(self, chunk: Chunk, quick: bool) -> Opinions:
         """With ``quick``, a rough doubt will do."""
-        means, variances = map(list, zip(*(guide.assess(chunk.X, quick) for guide in self.guides), strict=True))
+        means, variances = map(list, zip(*(guide.assess(chunk.points, quick) for guide in self.guides), strict=True))
         return means, self._doubts(means, variances)
 
     def half_sample(self, shards: int) -> HalfSample:
@@ -120,7 +128,7 @@ class Guided(Predictor):
         outputs = self.outputs(chunk)
         if quick and self.classifies:
             return outputs, list(map(margin_doubt, outputs))
-        theirs = self._from_guides([guide.assess(chunk.X)[0] for guide in self.guides])
+        theirs = self._from_guides([guide.assess(chunk.points)[0] for guide in self.guides])
         gaps = [other - own for own, other in zip(outputs, theirs, strict=True)]
         mixed: list[Floats] = [own + _GUIDE_SHARE * gap for own, gap in zip(outputs, gaps, strict=True)]
         return outputs, self._doubts(mixed, [gap**2 for gap in gaps])

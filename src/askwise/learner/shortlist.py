@@ -17,9 +17,10 @@ class Distinct:
     copies: Positions  # the rest, the least repeated first
 
 
-def merge_duplicates(candidates: Positions, hashes: Values, seen: Values, seed: int) -> Distinct:
-    """``hashes`` belong to the candidates, and ``seen`` to the rows that are labelled or asked for."""
+def merge_duplicates(candidates: Positions, hashes: Values, seen: Values, seed: int, costs: Floats) -> Distinct:
+    """``hashes`` are the candidates', and ``seen`` those of rows labelled or asked for. Cheap copies come first."""
     order = generator(seed, "duplicates").permutation(len(candidates))
+    order = order[np.argsort(costs[order], kind="stable")] if costs.any() else order
     _, first, kinds, counts = np.unique(
         np.concatenate([seen, hashes[order]]), return_index=True, return_inverse=True, return_counts=True
     )

@@ -1,24 +1,27 @@
 """The default model: members of several families, weighted by their held-out error."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
 from askwise.core.executor import chunks, map_threads
 from askwise.core.types import Floats
+from askwise.data.points import Points
 from askwise.models.boosting import FoldBoosting
 from askwise.models.discriminant import Discriminant
 from askwise.models.gaussian_process import GaussianProcess, KernelMachine
 from askwise.models.kernel_learning import most_likely_kernel
 from askwise.models.lesson import Lesson, Member
 from askwise.models.network_training import FoldNetworks
+from askwise.models.similarity import SimilarityProcess
 from askwise.models.trees import FoldTrees
 
 LEAST_ROWS = 4
 _EQUAL_SHARE = 0.15
 _CHUNK_ROWS = 1_024
-_FAST = ("networks", "forest")
+_FAST = ("networks", "forest", "similarity kernel")
 # These members cost classes x columns² or classes x trees, and do little with very many classes.
 _MAX_CLASSES_FOR_ALL = 40
 
@@ -51,6 +54,7 @@ def _networks(lesson: Lesson) -> Member:
 
 FAMILIES: dict[str, Callable[[Lesson], Member]] = {
     "Gaussian process": _process,
+    "similarity kernel": SimilarityProcess,
     "networks": _networks,
     "boosting": FoldBoosting,
     "forest": lambda lesson: FoldTrees(lesson, best_splits=True),
@@ -60,7 +64,14 @@ FAMILIES: dict[str, Callable[[Lesson], Member]] = {
 }
 
 
-def default_families(lesson: Lesson) -> list[str]:
+def default_families(lesson: Lesson, full: bool = True) -> list[str]:
+    """Without ``full``, only the first, whose kernel guides the picks for any model."""
+    if lesson.blocks:
+        # Principal components alone, as of a text, have no single columns for trees or length scales to find.
+        others = ["Gaussian process", "networks", "extra trees"] if lesson.sources.any() else ["networks"]
+        return ["similarity kernel", *others * full]
+    if not full:
+        return ["Gaussian process"]
     if not lesson.classify:
         return ["Gaussian process", "networks", "extra trees"]
     families = ["Gaussian process", "networks", "forest", "extra trees", "kernel machine"]
@@ -87,27 +98,28 @@ class Blend:
         self.held_out = np.tensordot(self._weights, held_out, axes=1)
         self._fastest = [m for name, m in zip(names, self._members, strict=True) if name in _FAST] or self._members
 
-    def assess(self, X: Floats) -> tuple[Floats, Floats]:
+    def assess(self, X: Points) -> tuple[Floats, Floats]:
         """Return the prediction and the members' disagreement, each rows x outputs."""
         return _combine(self._members, self._weights, X)
 
-    def screen(self, X: Floats) -> tuple[Floats, Floats]:
+    def screen(self, X: Points) -> tuple[Floats, Floats]:
         """Return the same from the fastest families alone."""
         return _combine(self._fastest, np.full(len(self._fastest), 1 / len(self._fastest)), X)
 
 
-def _combine(members: list[Member], weights: Floats, X: Floats) -> tuple[Floats, Floats]:
+def _combine(members: list[Member], weights: Floats, points: Points) -> tuple[Floats, Floats]:
     # A family with little weight in the mean can still point at a doubt.
     voices = 0.7 * weights + 0.3 / len(weights)
 
     def of_chunk(rows: slice) -> tuple[Floats, Floats]:
-        outputs = [member(X[rows]) for member in members]
+        part: Any = points[rows]
+        outputs = [member(part if isinstance(member, SimilarityProcess) else part.X) for member in members]
         means = np.stack([family.mean(axis=0) for family in outputs])
         mean = np.tensordot(weights, means, axes=1)
         spreads = (means - mean) ** 2 + np.stack([family.var(axis=0) for family in outputs])
         return mean, np.tensordot(voices, spreads, axes=1)
 
-    mean, variance = map(np.concatenate, zip(*map_threads(of_chunk, chunks(len(X), _CHUNK_ROWS)), strict=True))
+    mean, variance = map(np.concatenate, zip(*map_threads(of_chunk, chunks(len(points), _CHUNK_ROWS)), strict=True))
     return mean, variance
 
 

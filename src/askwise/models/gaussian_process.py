@@ -1,6 +1,7 @@
 """Kernel regression, as two members of the blend. Classes are fitted as columns of 0 and 1."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,9 @@ class KernelFit:
 
     def __call__(self, X: Floats, dual: Floats | None = None) -> Floats:
         dual = self._dual if dual is None else dual
-        parts = [self._kernel(X[rows], self._X) @ dual for rows in chunks(len(X), 2**16 // len(self._X))]
+        # Small parts stay in the cache, but taking rows of sparse blocks has a cost of its own.
+        size = (2**16 if isinstance(X, np.ndarray) else 2**19) // len(self._X)
+        parts = [self._kernel(X[rows], self._X) @ dual for rows in chunks(len(X), size)]
         return np.asarray(np.concatenate(parts) + dual.sum(axis=0) + self._mean)
 
     def held_out(self, lesson: Lesson, folds: Positions) -> Floats:
@@ -57,13 +60,17 @@ class GaussianProcess(_KernelMember):
     """A length scale per column. For numbers, a rough component is added to a smooth one."""
 
     def __init__(self, lesson: Lesson, smoothness: tuple[bool, ...], steps: int) -> None:
-        self.kernel = most_likely_kernel(lesson, smoothness, steps)
+        scales = len(smoothness) * (lesson.sources.max() + 1)
+        self._fit_kernel(lesson, most_likely_kernel(lesson, smoothness, steps), scales)
+
+    def _fit_kernel(self, lesson: Lesson, kernel: Any, settings: int) -> None:
+        self.kernel = kernel
         fit = KernelFit(lesson, self.kernel)
         errors = fit.held_out(lesson, lesson.folds) - lesson.Y
         self._lesson, self._error = lesson, float(np.linalg.norm(errors))
         # The length scales have seen every label, so held-out errors flatter: by more, the more scales there are.
-        optimism = min(0.6 * len(smoothness) * (lesson.sources.max() + 1) / len(lesson), 0.2)
-        super().__init__(lesson, fit, lesson.Y + errors * (1 + optimism))
+        optimism = min(0.6 * settings / len(lesson), 0.2)
+        _KernelMember.__init__(self, lesson, fit, lesson.Y + errors * (1 + optimism))
 
     @cached_property
     def learning_exponent(self) -> float:

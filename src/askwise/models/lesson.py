@@ -1,11 +1,13 @@
 """What every member of the default model learns from, and what it gives back."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from askwise.core.types import Array, Floats, Mask, Positions
+from askwise.data.points import Block, Points
 from askwise.design.arrays import namespace
 
 
@@ -20,9 +22,14 @@ class Lesson:
     sources: Positions  # for each column of X, the user's column that it came from
     classify: bool
     seed: int
+    blocks: tuple[Block, ...] = ()
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @cached_property
+    def points(self) -> Points:
+        return Points(self.X, self.blocks)
 
     @property
     def training_weights(self) -> Floats:
@@ -30,7 +37,10 @@ class Lesson:
         return np.asarray(self.weights * (self.folds != np.unique(self.folds)[:, None]))
 
     def take(self, rows: Mask | slice) -> "Lesson":
-        return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows], folds=self.folds[rows])
+        points = self.points[rows]
+        return replace(
+            self, X=points.X, blocks=points.blocks, Y=self.Y[rows], weights=self.weights[rows], folds=self.folds[rows]
+        )
 
     def head(self, count: int) -> "Lesson":
         return self.take(slice(count))

@@ -11,7 +11,17 @@ from askwise.data.columns import Column
 from askwise.data.study import Study
 
 _MOST_NAMES = 40
-_KINDS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+_KINDS = {
+    "number": "Numbers",
+    "category": "Categories",
+    "date": "Dates",
+    "smiles": "Molecules (SMILES)",
+    "sequence": "Sequences",
+    "mutations": "Mutations",
+    "text": "Text",
+    "image": "Images",
+    "embedding": "Embeddings",
+}
 
 
 def amount(value: float, measure: str) -> str:
@@ -42,7 +52,11 @@ def column_lines(columns: list[Column]) -> list[str]:
     by_kind, unused = defaultdict(list), defaultdict(list)
     for column in columns:
         if column.kind:
-            by_kind[column.kind].append(column.name + column.role.removeprefix(column.kind))
+            by_kind[column.kind].append(
+                column.name
+                + column.role.removeprefix(column.kind)
+                + (f" (encoder {column.encoder})" if column.encoder else "")
+            )
         else:
             unused[column.role].append(column.name)
     # A column with a remark must not be among those that a long list leaves out.
@@ -60,6 +74,15 @@ def model_line(name: str, members: dict[str, dict[str, float]]) -> str:
         ranked = sorted(shares.items(), key=lambda share: -share[1])
         return "Model: a blend of " + ", ".join(f"{family} {share:.0%}" for family, share in ranked) + "."
     return f"Model: {name}."
+
+
+def similarity_lines(similarities: dict[str, dict[str, float]]) -> list[str]:
+    def ranked(shares: dict[str, float]) -> str:
+        return ", ".join(f"{name} {share:.0%}" for name, share in sorted(shares.items(), key=lambda pair: -pair[1]))
+
+    return [
+        f"Likeness in {target} goes by: {ranked(shares)}." for target, shares in similarities.items() if len(shares) > 1
+    ]
 
 
 def error_line(error: ErrorEstimate) -> str:
@@ -89,6 +112,9 @@ def outlook_lines(outlook: Outlook, more_labels: int) -> list[str]:
 
 def batch_lines(batch: Batch) -> list[str]:
     lines = [f"Method: {batch.method}."]
+    lines += [] if batch.spent is None else [f"The {len(batch):,} rows cost {batch.spent:,.10g}."]
+    if batch.seeks:
+        return lines + [error_line(outlook.error) for outlook in batch.outlooks]
     for outlook in batch.outlooks:
         lines += outlook_lines(outlook, len(batch))
     if batch.gain.any() and len(batch) >= 8 and all(outlook.error.informative for outlook in batch.outlooks):

@@ -14,13 +14,14 @@ from askwise.core.progress import listening
 from askwise.core.results import Batch, Simulation
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
-from askwise.data.columns import Column
+from askwise.data.columns import Column, Hints
 from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.data.examples import Examples
-from askwise.data.features import Features
+from askwise.data.features import Features, columns_of
 from askwise.data.pool import Chunk, Pool
 from askwise.learner.api import read_arguments
 from askwise.learner.learner import Learner
+from askwise.learner.order import Order
 from askwise.learner.picking import METHODS
 from askwise.simulation.leaks import leak_notes
 from askwise.simulation.replay import MAX_POOL_ROWS, Known, Split, error_of, macro_f1, replay, split_rows
@@ -33,7 +34,9 @@ _USUAL_BATCH = 64
 class Askwise:
     """askwise as a player. It takes the rows, weights and groups from ``table``, but never its labels."""
 
-    def __init__(self, table: Examples, model: Any, method: str, columns: list[Column] | None, known: Known) -> None:
+    def __init__(
+        self, table: Examples, model: Any, method: str, columns: list[Column] | None, known: Known, goal: Any = "learn"
+    ) -> None:
         visible = table.take(np.concatenate([known.labelled, known.candidates]))
         target = visible.targets[0]
         values = np.concatenate([known.labels, np.full(len(known.candidates), np.nan)])
@@ -45,7 +48,7 @@ class Askwise:
         self.learner = Learner(
             replace(visible, targets=[replace(target, values=values)]), model, known.seed, columns=columns
         )
-        self._method, self._labelled = method, len(known.labelled)
+        self._method, self._goal, self._labelled = method, goal, len(known.labelled)
 
     def predict(self, rows: Rows) -> Values:
         predictions = self.learner.predict(rows)
@@ -56,7 +59,7 @@ class Askwise:
     def choose(self, n: int) -> Positions:
         pool = self.learner.pool
         candidates, nothing = np.arange(self._labelled, len(pool)), Chunk(pool, np.arange(0))
-        self.batch: Batch = self.learner.pick_among(pool, candidates, nothing, n, "learn", self._method)
+        self.batch: Batch = self.learner.pick_among(pool, candidates, nothing, Order(n, self._goal, self._method))
         return self.batch.rows - self._labelled
 
 
@@ -115,10 +118,17 @@ def simulate_examples(
         raise InputError("A simulation takes one target. Run it for each in turn.")
     if (labelled := np.flatnonzero(examples.labelled)).size < LEAST_ROWS:
         raise InputError(f"A simulation needs at least {LEAST_ROWS} labelled rows, and there are {len(labelled)}.")
-    features = Features(examples.X, examples.labelled, np.empty((0, 1)), columns, not isinstance(model, str))
+    columns = columns or columns_of(examples.X, examples.labelled, not isinstance(model, str), Hints())
     table = examples.take(labelled)
+    features = Features(table.X, table.labelled, np.empty((0, 1)), columns)
+    if (unreadable := Pool(table.X, features).unreadable).any():
+        table = table.take(np.flatnonzero(~unreadable))
     target, pool = table.targets[0], Pool(table.X, features)
-    notes = [*leak_notes(pool.plain, target), *target.notes]
+    notes = [
+        *leak_notes(pool.plain.drop(features.encoders) if features.encoders else pool.plain, target),
+        *target.notes,
+    ]
+    notes += [f"{unreadable.sum():,} rows cannot be read, and were left out."] * bool(unreadable.any())
 
     groups = _groups(pool, table.groups, notes)
     run_seeds = [child_seed(seed, "replay", run) for run in range(seeds)]

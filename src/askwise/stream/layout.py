@@ -11,11 +11,11 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Floats, Task, Values
 from askwise.data import cells
-from askwise.data.columns import Column, describe_columns, for_python
+from askwise.data.columns import RICH_KINDS, Column, Hints, describe_columns, for_python
 from askwise.data.encoding import Categories, number_matrix
 from askwise.data.matching import canonical
 from askwise.data.reading import loose
-from askwise.data.request import Request, find_all, stated_roles, with_plain_numbers
+from askwise.data.request import Request, find_all, stated_roles, target_names, with_plain_numbers
 from askwise.data.targets import read_target
 
 _FEW_LABELS = 20
@@ -26,7 +26,7 @@ class Layout:
     """Settled by the first rows, though a later row may vary in a column that they do not, or have a new category."""
 
     def __init__(self, head: pl.DataFrame, request: Request, has_teacher: bool) -> None:
-        self.targets = _target_names(request.targets, head, has_teacher)
+        self.targets = (target_names if has_teacher else find_all)(request.targets, head)
         self.roles = stated_roles(request, head, self.targets)
         self.task: Task | None = None
         self.spellings: dict[str, str] = {}
@@ -37,7 +37,11 @@ class Layout:
         if request.features:
             self.columns = describe_columns(offered, everything, trusted=True)
         else:
-            self.columns = for_python(offered, everything, own_model=False)
+            self.columns = for_python(offered, everything, False, Hints())
+        self.columns = [
+            Column(c.name, None, f"{c.kind}, which streams do not read") if c.kind in RICH_KINDS else c
+            for c in self.columns
+        ]
         if not (used := [column for column in self.columns if column.kind]):
             roles = listed(f"{column.name!r} ({column.role})" for column in self.columns) or "there are none"
             raise InputError(f"No column can serve as a feature: {roles}. Name some with --features.")
@@ -113,10 +117,3 @@ class Layout:
 
 def fingerprint(question: dict[str, Any]) -> bytes:
     return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).digest()
-
-
-def _target_names(names: Sequence[str], head: pl.DataFrame, has_teacher: bool) -> list[str]:
-    """A teacher's targets need not be columns."""
-    known = set(map(loose, head.columns))
-    parts = [part.strip() for name in names for part in ([name] if loose(name) in known else name.split(","))]
-    return [part if has_teacher and loose(part) not in known else find_all([part], head)[0] for part in parts]

@@ -127,7 +127,7 @@ class KerasBackend:
     def _working(self) -> AbstractContextManager[None]:
         if keras.backend.backend() != "torch":
             return nullcontext()
-        from askwise.models.deep.torch_inputs import own_threads
+        from askwise.core.torch_threads import own_threads
 
         return own_threads(self._threads)
 

@@ -10,6 +10,7 @@ import torch
 from torch.func import functional_call, vmap
 
 from askwise.core.executor import chunks
+from askwise.core.torch_threads import own_threads
 from askwise.core.types import Array, Floats, Mask, Rows
 from askwise.data.rows import count_rows, take_rows
 from askwise.models.deep import torch_training
@@ -20,7 +21,6 @@ from askwise.models.deep.torch_inputs import (
     as_outputs,
     ends_in_probabilities,
     find_device,
-    own_threads,
 )
 
 _BATCH_VALUES = 2**20

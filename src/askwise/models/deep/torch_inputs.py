@@ -1,8 +1,7 @@
 """Handing rows to a torch module, and reading what it returns."""
 
 import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,17 +19,6 @@ def find_device(name: Any) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"torch cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
-
-
-@contextmanager
-def own_threads(count: int) -> Iterator[None]:
-    """askwise holds native libraries to one thread a job, but a network is one job for every core."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 class Feeder:

@@ -1,0 +1,1 @@
+"""Columns of molecules, sequences, text, images and embeddings: recognising them, and describing each cell."""

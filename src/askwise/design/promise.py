@@ -1,0 +1,90 @@
+"""Picks that seek the best rows. Each is judged by an optimistic value, and the optimism fades near earlier picks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtri
+from scipy.stats import qmc
+
+from askwise.core.types import Floats, Mask
+from askwise.design.arrays import flat, like, on_host
+from askwise.design.greedy import Candidates
+from askwise.design.posterior import Posterior, Step
+
+_DIRECTIONS = 64
+_TWIN_SHARE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Promise:
+    """Arrays are rows x goals, and higher is better. ``optimism`` is added to ``means`` where no pick is near."""
+
+    means: Floats
+    optimism: Floats
+    reached: Floats  # by the labelled rows
+    twins: Callable[[int], Mask]  # the near-duplicates of a row
+    held_back: Mask  # rows with a twin that is already asked for
+
+
+class Front:
+    """Measures several goals at once: along each of many directions, how far out a row lies from a poor corner."""
+
+    def __init__(self, values: Floats) -> None:
+        self._corner, top = np.quantile(values, 0.1, axis=0), values.max(axis=0)
+        spans = np.abs(ndtri(0.5 + qmc.Halton(values.shape[1], seed=0).random(_DIRECTIONS) / 2)) + 0.02
+        self._steps = (
+            spans / np.linalg.norm(spans, axis=1, keepdims=True) * np.where(top > self._corner, top - self._corner, 1)
+        )
+
+    def reach(self, values: Floats) -> Floats:
+        """Return rows x directions."""
+        each = (
+            np.divide.outer(own - low, steps)
+            for own, low, steps in zip(values.T, self._corner, self._steps.T, strict=True)
+        )
+        return np.asarray(np.minimum.reduce(list(each)))
+
+
+def worth(values: Floats, n: int) -> Floats:
+    """Return something like the chance of being among the ``n`` best, which a cost can divide."""
+    ranked = -np.sort(-values)
+    level = ranked[min(n, len(ranked)) - 1]
+    lead = (values - level) / (max(ranked[0] - ranked[min(4 * n + 20, len(ranked)) - 1], 1e-9) / 8)
+    # The second term keeps the order where the first has levelled off.
+    return np.asarray(expit(lead) + 1e-3 * np.where(lead > 0, 1 + lead, 1 / (1 + lead**2)))
+
+
+class Optimistic:
+    """With several goals, a row is worth the volume that it would add beyond the trade-off front."""
+
+    def __init__(self, posterior: Posterior, candidates: Candidates, promise: Promise, n: int) -> None:
+        self._factor, self._candidates, self._promise, self._left = (
+            flat(posterior.covariance.blocks),
+            candidates,
+            promise,
+            n,
+        )
+        self._first = on_host(posterior.covariance.variance()).astype(float)
+        self._variance, self._shares = self._first.copy(), np.where(promise.held_back, _TWIN_SHARE, 1.0)
+        if promise.means.shape[1] > 1:
+            self._front = Front(np.vstack([promise.means + promise.optimism, promise.reached]))
+            self._best = self._front.reach(promise.reached).max(axis=0, initial=0)
+
+    def propose(self) -> int:
+        promise, rows = self._promise, np.flatnonzero(self._candidates.available)
+        self._values = promise.means + promise.optimism * np.sqrt(np.maximum(self._variance / self._first, 0))[:, None]
+        if promise.means.shape[1] == 1:
+            scores = worth(self._values[rows, 0], self._left)
+        else:
+            # Rows just short of the front still count, for when no row is beyond it.
+            scores = np.logaddexp(0, 30 * (self._front.reach(self._values[rows]) - self._best)).mean(axis=1)
+        return int(rows[self._candidates.best(rows, scores * self._shares[rows])])
+
+    def update(self, step: Step) -> None:
+        for update in step.updates:
+            self._variance -= on_host(self._factor @ like(update.u, self._factor)) ** 2
+        self._shares[self._promise.twins(step.row)] *= _TWIN_SHARE
+        self._left -= 1
+        if self._promise.means.shape[1] > 1:
+            self._best = np.maximum(self._best, self._front.reach(self._values[[step.row]])[0])

@@ -1,0 +1,106 @@
+"""What the model expects of each candidate under the goals, and the shortlist that follows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askwise.core.seeds import generator
+from askwise.core.types import Floats, Mask, Positions
+from askwise.data.points import Points
+from askwise.data.pool import Pool
+from askwise.design.allowance import Allowance
+from askwise.design.promise import Front, Promise, worth
+from askwise.learner.goals import Aim
+from askwise.learner.predictors import Predictor
+from askwise.models.kernels import distances, median_distance
+from askwise.sources.localised import PointKernel
+
+_SHORTLIST_ROWS = 1_500
+# As shares of the usual distance between rows. A search may close in on a labelled row.
+_NEAR_PICKED, _NEAR_LABELLED = 0.03, 0.003
+
+
+@dataclass(frozen=True, eq=False)
+class Prospects:
+    """Arrays are rows x aims."""
+
+    means: Floats
+    deviations: Floats
+    reached: Floats  # by the labelled rows
+    boldness: float  # how many deviations a row is given the benefit of
+
+    @classmethod
+    def of(cls, predictor: Predictor, pool: Pool, rows: Positions, aims: list[Aim], explore: float) -> "Prospects":
+        places = [[guide.target.name for guide in predictor.guides].index(aim.target) for aim in aims]
+        opinions = [predictor.opinions(chunk, quick=False) for chunk in pool.chunks(rows)]
+        means, deviations, reached = [], [], []
+        for aim, place in zip(aims, places, strict=True):
+            outputs, doubt = (np.concatenate([part[side][place] for part in opinions]) for side in (0, 1))
+            scale, target = predictor.scales[place], predictor.guides[place].target
+            means.append(merit := aim.merit(outputs, scale))
+            if aim.kind == "class":
+                deviations.append(0.5 * np.sqrt(merit * (1 - merit)))
+            else:
+                deviations.append(predictor.typical_error(place) * np.sqrt(0.5 + 0.5 * doubt / (doubt.mean() or 1)))
+            reached.append(aim.merit(scale.forward(target.as_outputs()), scale))
+        known = np.column_stack(reached)
+        return cls(
+            np.column_stack(means),
+            np.column_stack(deviations),
+            known[~np.isnan(known).any(axis=1)],
+            4 * explore / (1 - explore),
+        )
+
+    def shortlist(self, allowance: Allowance, n: int, seed: int) -> Positions:
+        """Return the most promising rows, the best first, without letting one group crowd out the rest."""
+        values = self.means + self.boldness * self.deviations
+        if values.shape[1] > 1:
+            front = Front(values)
+            farthest = front.reach(values[:: len(values) // 20_000 + 1]).max(axis=0)
+            values = np.concatenate(
+                [
+                    (front.reach(part) - farthest).max(axis=1, keepdims=True)
+                    for part in np.array_split(values, len(values) // 20_000 + 1)
+                ]
+            )
+        order = generator(seed, "order").permutation(len(values))
+        order = order[np.argsort(-(worth(values[:, 0], n) * allowance.appeal(n))[order], kind="stable")]
+        roomy = Allowance(
+            allowance.odds, allowance.costs, np.inf, tuple((groups, 8 * room) for groups, room in allowance.caps)
+        )
+        return roomy.first_allowed(order, max(_SHORTLIST_ROWS, 3 * n))
+
+    def promise(self, kept: Positions, unexplained: Floats, left: Floats, twins: "Twins") -> Promise:
+        """``unexplained`` is the kernel's relative variance, of which pending rows leave the share ``left``."""
+        deviations = self.deviations[kept]
+        spread = np.sqrt(0.5 * deviations**2 + 0.5 * np.mean(deviations**2, axis=0) * unexplained[:, None])
+        return Promise(
+            self.means[kept],
+            self.boldness * spread * np.sqrt(left)[:, None],
+            self.reached,
+            twins.of_row,
+            twins.held_back,
+        )
+
+
+class Twins:
+    """Near-duplicates are close in the features that matter, and the kernel can hardly tell them apart."""
+
+    def __init__(self, points: Points, kernel: PointKernel, labelled: Points, pending: Points) -> None:
+        self._points, self._kernel = points, kernel
+        self._stretch = np.sqrt(kernel.relevance)
+        self._stretch = self._stretch / median_distance(np.vstack([labelled.X[:400], points.X[:100]]) * self._stretch)
+        self._placed = points.X * self._stretch
+        self.held_back = self._near(labelled[:3_000], _NEAR_LABELLED) | self._near(pending, _NEAR_PICKED)
+
+    def of_row(self, row: int) -> Mask:
+        return self._near(self._points[row : row + 1], _NEAR_PICKED)
+
+    def _near(self, others: Points, radius: float) -> Mask:
+        close = distances(self._placed, others.X * self._stretch) < radius
+        rows, columns = np.flatnonzero(close.any(axis=1)), np.flatnonzero(close.any(axis=0))
+        if len(rows) and others.blocks:
+            close[np.ix_(rows, columns)] &= (
+                self._kernel(self._points[rows], others[columns]) > 0.98 * self._kernel.variance
+            )
+        return np.asarray(close.any(axis=1))
