@@ -134,11 +134,8 @@ def text(seeds=3):
             errors.setdefault(name, []).append(
                 [np.mean(found != y[test]) for found in (logistic(known).predict(vectors[test]), final)]
             )
-        del errors["margin"][-1][1], errors["askwise, no extra"][-1][0]
-    print_table(
-        ["Error after 512 labels", "A logistic model on the embeddings, then askwise's model"],
-        [[name, *(spread(part) for part in np.transpose(found))] for name, found in errors.items()],
-    )
+    rows = [[name, *(spread(part) for part in np.transpose(found))] for name, found in errors.items()]
+    print_table(["Picks", "Error of a logistic model on the embeddings", "Error of askwise's model"], rows)
 
 
 def costs(seeds=5):

@@ -1,5 +1,7 @@
 """Small made-up problems, and the plain formulas that the fast code is held against."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
@@ -55,3 +57,19 @@ def plain_greedy(V, noise, n, objective, rows=None):
         picks.append(min(open_rows, key=lambda row: objective(labelled(V, row, noise))))
         V = labelled(V, picks[-1], noise)
     return picks, V
+
+
+def molecules():
+    """Return 216 SMILES in a shuffled order, and a potency that each of their three parts adds to."""
+    left = {"C": 0, "CC": 0.2, "CCCC": 0.7, "OC": -0.6, "NC": -0.3, "FC(F)(F)": 1.0}
+    core = {
+        "c1ccc(cc1)": 0.5,
+        "c1ccc(nc1)": 0,
+        "C1CCC(CC1)": -0.5,
+        "c1ccc(s1)": 0.9,
+        "C1CCN(CC1)": -1,
+        "c1ccc(o1)": 0.2,
+    }
+    right = {"C(=O)N": -0.4, "C#N": 0.3, "CCl": 0.8, "CO": -0.2, "S(=O)(=O)C": 0.1, "Cc2ccccc2": 1.3}
+    parts = np.random.default_rng(0).permutation(list(product(left, core, right))).tolist()
+    return ["".join(part) for part in parts], np.array([6 + left[a] + core[b] + right[c] for a, b, c in parts])

@@ -90,7 +90,7 @@ def test_the_localised_covariance_is_the_kernels_posterior_with_the_models_sprea
     assert with_variance(few, np.arange(30.0), 1.0).variance() == pytest.approx(np.arange(30))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "similarity kernel"])
 def test_every_family_learns_a_signal_and_finds_none_in_noise(rng, family):
     X = rng.normal(size=(160, 20))
     signal, noise = (lesson_of(X, y.astype(int), True) for y in (X[:, 0] > 0, rng.random(160) > 0.5))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from askwise.auditing.audit import audit as audit
+    from askwise.campaign.campaign import Campaign as Campaign
     from askwise.core.errors import AskwiseError as AskwiseError
     from askwise.core.errors import FitError as FitError
     from askwise.core.errors import InputError as InputError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from askwise.core.results import Saving as Saving
     from askwise.core.results import Selection as Selection
     from askwise.core.results import Simulation as Simulation
+    from askwise.core.results import Status as Status
     from askwise.data.spaces import candidates as candidates
     from askwise.design.covariance import Covariance as Covariance
     from askwise.design.influence import influence as influence
@@ -58,6 +60,7 @@ _EXPORTS = {
     "models.deep.estimator": ["Deep"],
     "sources.file_shards": ["half_sample_files"],
     "data.spaces": ["candidates"],
+    "campaign.campaign": ["Campaign"],
     "stream.stream": ["Stream"],
     "stream.students": ["Opinion"],
     "core.results": [
@@ -70,6 +73,7 @@ _EXPORTS = {
         "Saving",
         "Selection",
         "Simulation",
+        "Status",
     ],
     "core.errors": ["AskwiseError", "FitError", "InputError", "TooLargeError"],
     "core.progress": ["Listener", "listening"],

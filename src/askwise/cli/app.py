@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import askwise
+from askwise.cli import campaign_app
 from askwise.cli import options as o
 from askwise.core.errors import AskwiseError, InputError
 
@@ -20,6 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(campaign_app.app, name="campaign")
 
 
 def _show_version(wanted: bool) -> None:
@@ -45,7 +47,7 @@ def _run(command: str, arguments: dict[str, object]) -> None:
 def pick(
     table: o.Table,
     target: o.Target,
-    n: Annotated[int | None, Option("-n", metavar="N", min=1, help="How many rows to pick.  [default: 96]")] = None,
+    n: o.Batch = None,
     output: o.Output = None,
     results: o.Results = None,
     pool: o.Pool = None,
@@ -56,6 +58,7 @@ def pick(
     kind: o.Kind = None,
     encoder: o.Encoder = None,
     task: o.Task = None,
+    report: o.Report = None,
     goal: o.Goal = None,
     explore: o.Explore = None,
     cost: o.Cost = None,
@@ -65,7 +68,7 @@ def pick(
     include: o.Include = None,
     exclude: o.Exclude = None,
     model: o.Model = "blend",
-    method: Annotated[str, Option(metavar="M", help=o.METHOD_HELP)] = "localised",
+    method: o.Method = "localised",
     non_numeric: o.NonNumeric = None,
     classes: o.Classes = None,
     decimal: o.Decimal = None,
@@ -125,7 +128,7 @@ def stream(
     tolerance: Annotated[float | None, Option(metavar="E", help="Ask wherever the error may exceed this.")] = None,
     max_calls: Annotated[int | None, Option(metavar="N", min=1, help="Never ask more often than this.")] = None,
     bounds: Annotated[str | None, Option(metavar="LOW,HIGH", help="Ask where the criterion lies between.")] = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Give up on an answer after this long.")] = None,
+    timeout: o.Timeout = None,
     labelled: Annotated[Path | None, Option(metavar="FILE", help="A labelled table to learn first.")] = None,
     warmup: Annotated[
         int | None, Option(metavar="N", min=0, help="Labels before the gate decides.  [default: 10]")
@@ -168,6 +171,7 @@ def simulate(
     seeds: Annotated[int, Option(metavar="N", min=1, help="How many replays of each method.")] = 5,
     method: Annotated[list[str] | None, Option(metavar="M", help=f"To compare with random: {o.METHOD_HELP}")] = None,
     output: o.Output = None,
+    report: o.Report = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the curves in a .png, .svg or .pdf file.")] = None,
     results: o.Results = None,
     id: o.Id = None,

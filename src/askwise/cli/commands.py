@@ -25,6 +25,7 @@ from askwise.learner.learner import Learner
 from askwise.models.adapter import task_of
 from askwise.models.loading import load_model
 from askwise.report import sentences, tables
+from askwise.report.page import Page, check_page
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,11 @@ class Outcome:
     notes: tuple[str, ...]
     lines: list[str]
     facts: dict[str, Any] = field(default_factory=dict)
+    page: Callable[[Any], Page] | None = None  # takes the module of pages, which is slow to import
 
 
 def run(command: str, arguments: dict[str, Any]) -> None:
-    options = SimpleNamespace(**{"pool": None, "plot": None, **arguments})
+    options = SimpleNamespace(**{"pool": None, "plot": None, "report": None, **arguments})
     # Standard output is for data alone, whatever a user's model prints.
     with (
         listening(Terminal()),
@@ -49,6 +51,8 @@ def run(command: str, arguments: dict[str, Any]) -> None:
         request = read_request(options, options.task or task_of(getattr(model, "model", None)))
         if options.output:
             check_destination(options.output, request.files)
+        if options.report:
+            check_page(options.report)
         study = load_study(request)
         say(*sentences.study_lines(study), *study.notes)
         outcome = _COMMANDS[command](study, model, options)
@@ -61,6 +65,13 @@ def run(command: str, arguments: dict[str, Any]) -> None:
     say(*outcome.notes, *outcome.lines)
     if options.output:
         say(f"Wrote {outcome.table.height:,} rows to {options.output}.")
+    if options.report and outcome.page:
+        from askwise.report import pages
+
+        page = outcome.page(pages)
+        page.details += [*sentences.study_lines(study), *study.notes]
+        page.write(options.report)
+        say(f"Wrote {options.report}.")
 
 
 def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
@@ -80,7 +91,10 @@ def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
         for outlook in batch.outlooks
     ]
     facts = {"rows": batch.rows.tolist(), "method": batch.method, "outlooks": outlooks, "spent": batch.spent}
-    return Outcome(tables.batch_table(study, batch), batch.notes, lines + sentences.batch_lines(batch), facts)
+    table, lines = tables.batch_table(study, batch), lines + sentences.batch_lines(batch)
+    return Outcome(
+        table, batch.notes, lines, facts, lambda pages: pages.batch_page(batch, table, study.as_typed, study.columns)
+    )
 
 
 def _predict(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
@@ -110,7 +124,13 @@ def _simulate(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
         for method, saving in simulation.savings.items()
     }
     facts = {"savings": savings, "learned": simulation.learned, "baseline": simulation.baseline}
-    return Outcome(tables.simulation_table(simulation), simulation.notes, lines, facts)
+    return Outcome(
+        tables.simulation_table(simulation),
+        simulation.notes,
+        lines,
+        facts,
+        lambda pages: pages.simulation_page(simulation),
+    )
 
 
 def _audit(study: Study, model: Any, options: SimpleNamespace) -> Outcome:

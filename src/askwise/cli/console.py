@@ -1,19 +1,18 @@
 """Data on standard output; progress and sentences on standard error."""
 
-import re
 import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
 from askwise.core.progress import Listener
+from askwise.report.sentences import harmless
 
 T = TypeVar("T")
 
 
 def say(*lines: str) -> None:
     for line in lines:
-        # A cell or a column name must not be able to steer the terminal.
-        print(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line), file=sys.stderr)
+        print(harmless(line), file=sys.stderr)
 
 
 def print_data(text: str) -> None:

@@ -68,6 +68,9 @@ Goal = Annotated[
 Explore = Annotated[
     float | None, Option(metavar="X", help="From 0, the best predictions, to 1, learning.  [default: 0.2]")
 ]
+Batch = Annotated[int | None, Option("-n", metavar="N", min=1, help="How many rows to pick.  [default: 96]")]
+Report = Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a web page that opens offline.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Give up on an answer after this long.")]
 Cost = Annotated[str | None, Option(metavar="COL", help="The column with each row's cost.")]
 Spend = Annotated[float | None, Option(metavar="TOTAL", help="The most that the batch may cost.")]
 MaxPer = Annotated[list[str] | None, Option(metavar="COL=K", help="At most K rows of each group, or of each scaffold.")]
@@ -79,4 +82,5 @@ Workers = Annotated[int | None, Option(metavar="N", min=1, help="How many cores 
 Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
 
 METHOD_HELP = "localised, halves, kalman, I, G, cluster, margin or random."
+Method = Annotated[str, Option(metavar="M", help=METHOD_HELP)]
 TEACHER_HELP = "A program that speaks JSON lines, or module:function. Without one, the target column answers."

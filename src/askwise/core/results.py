@@ -1,18 +1,69 @@
 """What askwise's calls return."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from askwise.core.types import Array, Floats, Mask, Positions, Values
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.figure import Figure
 
+    from askwise.report.page import Page
+
 _LABELS_BEFORE_STOPPING = 100
+
+
+def _pages() -> Any:
+    from askwise.report import pages
+
+    return pages
+
+
+class Displayed:
+    """A result that has a page, which is also how it shows in a notebook."""
+
+    def _page(self) -> "Page":
+        raise NotImplementedError
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Return each picture as a matplotlib figure."""
+        return self._page().figures()
+
+    def report(self, path: str | Path) -> None:
+        """Write a page that opens offline."""
+        self._page().write(Path(path))
+
+    def _repr_html_(self) -> str:
+        return self._page().html(whole=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Labelled rows beside predictions by models that did not see them."""
+
+    target: str
+    rows: Positions
+    measured: Values
+    predicted: Values
+    interval: Floats  # as in a Forecast
+    suspects: Positions  # places in these arrays, the most suspect first
+
+
+@dataclass(frozen=True, eq=False)
+class Insight:
+    """The first three are rows x 2: places on a map."""
+
+    labelled: Floats
+    candidates: Floats
+    picked: Floats
+    reasons: tuple[str, ...]  # why each picked row is there
+    check: Check | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +138,7 @@ class Outlook:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(Displayed):
     """The rows to label next, in pick order. With several targets, predictions have a column for each."""
 
     rows: Positions
@@ -99,6 +150,13 @@ class Batch:
     notes: tuple[str, ...]
     seeks: bool = False  # whether the picks seek the best rows, and not only a better model
     spent: float | None = None  # the sum of the rows' costs, if they have any
+    explain: Callable[[], Insight] | None = field(default=None, repr=False)  # works out what the pictures need
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"explain": None}
+
+    def _page(self) -> "Page":
+        return _pages().batch_page(self)  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -167,7 +225,7 @@ class Passage:
 
 
 @dataclass(frozen=True, eq=False)
-class Audit:
+class Audit(Displayed):
     """Labelled rows, the most suspect first."""
 
     rows: Positions
@@ -177,6 +235,9 @@ class Audit:
     influence: Floats = field(repr=False)  # the rise in variance without the row, where the average is one
     suspects: int  # how many of the first rows stand out
     notes: tuple[str, ...]
+
+    def _page(self) -> "Page":
+        return _pages().audit_page(self)  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -196,7 +257,7 @@ class Saving:
 
 
 @dataclass(frozen=True, eq=False)
-class Simulation:
+class Simulation(Displayed):
     target: str
     measure: str
     labels: Positions  # how many labels each round had
@@ -209,6 +270,25 @@ class Simulation:
 
     def figure(self) -> "Figure":
         """Draw the learning curves."""
-        from askwise.report.curves import learning_curves
+        return self.figures()["learning_curve"]
 
-        return learning_curves(self)
+    def _page(self) -> "Page":
+        return _pages().simulation_page(self)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Status(Displayed):
+    """Where a campaign stands."""
+
+    target: str  # by which the rounds are judged
+    measure: str
+    aim: str | None  # what it seeks, in words; None if it only learns
+    counts: dict[str, int]  # of rows: measured, pending, failed, skipped and candidates
+    rounds: "pl.DataFrame" = field(repr=False)
+    best: "pl.DataFrame" = field(repr=False)
+    hits: int
+    go_on: bool
+    advice: str
+
+    def _page(self) -> "Page":
+        return _pages().status_page(self)  # type: ignore[no-any-return]

@@ -164,7 +164,7 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     name = values.name
     if is_own(name):
         return Column(name, None, "written by askwise")
-    if isinstance(values.dtype, pl.List | pl.Array) and values.dtype.inner.is_numeric():
+    if isinstance(values.dtype, pl.List | pl.Array) and values.dtype.inner.is_numeric() and _is_regular(values):
         return Column(name, "embedding", "embedding")
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
         return Column(name, None, "lists or binary data")
@@ -182,6 +182,11 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     if column.kind not in RICH_KINDS and not trusted and _is_identifier(values, typed.filter(~missing).drop_nulls()):
         return Column(name, None, IDENTIFIER)
     return column
+
+
+def _is_regular(lists: pl.Series) -> bool:
+    lengths = (lists.list if lists.dtype == pl.List else lists.arr).len().drop_nulls().to_numpy()
+    return bool(len(lengths) and np.bincount(lengths).max() > 0.9 * len(lengths))
 
 
 def _is_result(missing: Mask, labelled: Mask) -> bool:

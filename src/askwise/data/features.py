@@ -10,9 +10,10 @@ from scipy import sparse
 from askwise.core.errors import InputError, listed
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions, Rows, Values
+from askwise.data.cells import is_missing
 from askwise.data.columns import RICH_KINDS, Column, Hints, for_python
 from askwise.data.encoding import Numbers, Table, hashed_text
-from askwise.data.frames import as_frame, as_series, as_values
+from askwise.data.frames import as_frame, as_values, is_absent
 from askwise.data.kinds.encoders import Encoder, make_encoder, typical_distance
 from askwise.data.points import Block, Points
 from askwise.data.reduction import MAX_WIDTH, Reduction
@@ -68,11 +69,15 @@ class Features:
         size = _SAMPLE_ROWS if sparse.issparse(rows) else min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // width, 500))
         chosen = generator(0, "features").permutation(count_rows(rows))[:size]
         self.encoders: dict[str, Encoder] = {}
+        self._optional: list[str] = []
         if rich := [column for column in self._used if column.kind in RICH_KINDS]:
             everything = self.plain(rows)
             self.encoders = {
                 c.name: make_encoder(c, everything[c.name], everything[c.name].gather(chosen)) for c in rich
             }
+            if len(self._used) > 1:
+                # Many blanks beside other columns mean "none", as of an additive, and are no mistake.
+                self._optional = [c.name for c in rich if is_missing(everything[c.name]).to_numpy().mean() > 0.02]
         self._steps: list[Callable[[Any], Any]] = []
         self.sources: Positions = np.zeros(0, dtype=np.intp)
         if len(rich) < width:
@@ -106,7 +111,8 @@ class Features:
 
     def identities(self, plain: Any) -> dict[str, Values]:
         """For each column of a wider kind, a number per row that is zero where its cell cannot be read."""
-        return {name: encoder.identities(plain[name]) for name, encoder in self.encoders.items()}
+        found = {name: encoder.identities(plain[name]) for name, encoder in self.encoders.items()}
+        return found | {name: found[name] + is_missing(plain[name]).to_numpy() for name in self._optional}
 
     def plain(self, rows: Rows) -> Any:
         """Return the feature columns, unscaled: a typed polars frame, a matrix or a sparse matrix."""
@@ -140,7 +146,7 @@ def _are_strings(rows: Rows) -> bool:
 
 
 def _as_lone_column(rows: Rows) -> pl.DataFrame:
-    return as_series(np.fromiter(rows, dtype=object), LONE_COLUMN).to_frame()
+    return pl.DataFrame({LONE_COLUMN: [None if is_absent(row) else str(row) for row in rows]}, {LONE_COLUMN: pl.String})
 
 
 def _sampled(rows: Rows, labelled: Mask) -> tuple[Rows, Mask]:

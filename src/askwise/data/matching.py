@@ -11,10 +11,12 @@ from askwise.data import cells
 from askwise.data.columns import ROW_COLUMN
 
 
-def match_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path: Path, by_id: bool) -> Positions:
+def match_rows(
+    table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path: Path, by_id: bool, awaited: Mask | None = None
+) -> Positions:
     """Trust a row number only if the ``keys`` there agree, and otherwise look the keys up.
 
-    The table may have been sorted or extended since the batch was written.
+    The table may have been sorted or extended since the batch was written. Among copies, ``awaited`` rows come first.
     """
     positions = _numbered_rows(table, results, keys)
     lost = np.flatnonzero(positions < 0)
@@ -28,6 +30,8 @@ def match_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path
     taken, unknown = set(positions.tolist()), []
     for row, exact_matches, loose_matches in zip(lost.tolist(), exact, reformatted, strict=True):
         matches = exact_matches or loose_matches
+        if awaited is not None and awaited[matches].any():
+            matches = [match for match in matches if awaited[match]]
         described = ", ".join(f"{key}={results[key][row]!r}" for key in shared[:3])
         if not matches:
             unknown.append(f"data row {row + 1} ({_difference(table, results[row], shared) or described})")

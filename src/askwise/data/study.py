@@ -39,11 +39,12 @@ class Study:
     notes: list[str] = field(default_factory=list)
 
 
-def load_study(request: Request) -> Study:
+def load_study(request: Request, frame: pl.DataFrame | None = None, adds_targets: bool = False) -> Study:
+    """``frame`` stands for the table's file. With ``adds_targets``, a target that is no column becomes a blank one."""
     notes: list[str] = []
-    table = without_own(read_examples(request.table, request.targets, notes))
-    if is_library(request.table):
-        # Such a file seldom has a place for results, which then come from --results.
+    table = without_own(read_examples(request.table, request.targets, notes) if frame is None else frame)
+    if adds_targets or is_library(request.table):
+        # A library seldom has a place for results, which then come from --results.
         table = table.with_columns(
             pl.lit(None, pl.String).alias(name) for name in target_names(request.targets, table) if name not in table
         )
@@ -51,7 +52,7 @@ def load_study(request: Request) -> Study:
     roles = stated_roles(request, table, targets)
     used = [name for name in table.columns if name not in roles]
     identifier = request.id and find_column(request.id, table.columns)
-    pools = [_read_like(path, table, notes) for path in request.pool]
+    pools = [read_like(path, table, notes) for path in request.pool]
 
     def plain(frame: pl.DataFrame) -> pl.DataFrame:
         return with_plain_numbers(frame, [name for name in roles if roles[name] != COST], request.decimal)
@@ -65,9 +66,9 @@ def load_study(request: Request) -> Study:
 
     pending = np.zeros(values.height, dtype=bool)
     if request.results:
-        keys = [identifier] if identifier else _key_columns(describe())
+        keys = [identifier] if identifier else key_columns(describe())
         for path in request.results:
-            results = _read_like(path, table, notes, targets)
+            results = read_like(path, table, notes, targets)
             plain_results = plain(results)
             rows = match_rows(values, plain_results, keys, path, by_id=bool(identifier))
             pending[rows] = True
@@ -97,9 +98,11 @@ def load_study(request: Request) -> Study:
     return Study(as_typed, values, examples, columns, pending, excluded, notes)
 
 
-def _read_like(path: Path, table: pl.DataFrame, notes: list[str], required: Sequence[str] = ()) -> pl.DataFrame:
+def read_like(
+    path: Path, table: pl.DataFrame, notes: list[str], required: Sequence[str] = (), frame: pl.DataFrame | None = None
+) -> pl.DataFrame:
     """Read another file, and spell its column names as the table does."""
-    frame = read_examples(path, [*table.columns, ROW_COLUMN], notes)
+    frame = read_examples(path, [*table.columns, ROW_COLUMN], notes) if frame is None else frame
     spelling = {loose(name): name for name in [*table.columns, ROW_COLUMN]}
     if is_library(path):
         kind = "smiles" if "smiles" in frame else "sequence"
@@ -117,7 +120,7 @@ def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return without_own(pl.concat(frames, how="diagonal_relaxed"))
 
 
-def _key_columns(columns: list[Column]) -> list[str]:
+def key_columns(columns: list[Column]) -> list[str]:
     # Spreadsheets rewrite dates, and people add notes to the columns that are not features.
     return [
         column.name for column in columns if column.kind not in (None, "date", "embedding") or column.role == IDENTIFIER

@@ -73,11 +73,11 @@ def write_bytes(data: bytes, path: Path) -> None:
 def as_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
     """Return CSV in which no cell would run as a formula."""
     names = _defuse(pl.Series(frame.columns))
-    columns = (_defuse(_flat(cells)).alias(name) for cells, name in zip(frame, names, strict=True))
+    columns = (_defuse(flat_cells(cells)).alias(name) for cells, name in zip(frame, names, strict=True))
     return pl.DataFrame(columns).write_csv(separator=separator, include_header=header)
 
 
-def _flat(cells: pl.Series) -> pl.Series:
+def flat_cells(cells: pl.Series) -> pl.Series:
     """Turn what only Parquet can hold into text."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
@@ -106,7 +106,7 @@ def _workbook(frame: pl.DataFrame) -> bytes:
         for column, cells in enumerate(frame):
             sheet.write_string(0, column, cells.name, bold)
             sheet.set_column(column, column, min(max(len(cells.name) + 2, 10), 40))
-            text = _flat(cells).cast(pl.String)
+            text = flat_cells(cells).cast(pl.String)
             # "007" and 20-digit ids stay text, since a sheet would change them.
             is_number = text.str.contains(_PLAIN_NUMBER) & (text.str.count_matches(r"\d") <= 17)
             for row, (cell, number) in enumerate(zip(text, is_number, strict=True), start=1):

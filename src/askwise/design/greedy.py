@@ -28,6 +28,9 @@ class Candidates:
         tied = np.flatnonzero(scores >= top - tolerance * abs(top))
         return int(tied[self.keys[rows[tied]].argmax()])
 
+    def appeal_of(self, rows: Positions) -> Floats:
+        return np.ones(len(rows)) if self._appeal is None else self._appeal[rows]
+
     def spend(self, row: int) -> bool:
         """Take note of a pick, and say whether another is possible."""
         self.available[row] = False

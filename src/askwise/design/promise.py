@@ -13,7 +13,6 @@ from askwise.design.greedy import Candidates
 from askwise.design.posterior import Posterior, Step
 
 _DIRECTIONS = 64
-_TWIN_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +45,12 @@ class Front:
         return np.asarray(np.minimum.reduce(list(each)))
 
 
-def worth(values: Floats, n: int) -> Floats:
-    """Return something like the chance of being among the ``n`` best, which a cost can divide."""
-    ranked = -np.sort(-values)
-    level = ranked[min(n, len(ranked)) - 1]
-    lead = (values - level) / (max(ranked[0] - ranked[min(4 * n + 20, len(ranked)) - 1], 1e-9) / 8)
+def worth(values: Floats, n: int, appeal: Floats) -> Floats:
+    """Return something like the chance of being among the ``n`` best, where each row counts by its appeal."""
+    order = np.argsort(-values)
+    places = np.searchsorted(appeal[order].cumsum(), np.array([1, n, 4 * n + 20]) * appeal.max())
+    first, level, lower = values[order[np.minimum(places, len(order) - 1)]]
+    lead = (values - level) / (max(first - lower, 1e-9) / 8)
     # The second term keeps the order where the first has levelled off.
     return np.asarray(expit(lead) + 1e-3 * np.where(lead > 0, 1 + lead, 1 / (1 + lead**2)))
 
@@ -66,25 +66,26 @@ class Optimistic:
             n,
         )
         self._first = on_host(posterior.covariance.variance()).astype(float)
-        self._variance, self._shares = self._first.copy(), np.where(promise.held_back, _TWIN_SHARE, 1.0)
+        self._variance, self._twins = self._first.copy(), promise.held_back.astype(int)
         if promise.means.shape[1] > 1:
             self._front = Front(np.vstack([promise.means + promise.optimism, promise.reached]))
             self._best = self._front.reach(promise.reached).max(axis=0, initial=0)
 
     def propose(self) -> int:
         promise, rows = self._promise, np.flatnonzero(self._candidates.available)
+        rows = rows[self._twins[rows] == self._twins[rows].min()]
         self._values = promise.means + promise.optimism * np.sqrt(np.maximum(self._variance / self._first, 0))[:, None]
         if promise.means.shape[1] == 1:
-            scores = worth(self._values[rows, 0], self._left)
+            scores = worth(self._values[rows, 0], self._left, self._candidates.appeal_of(rows))
         else:
             # Rows just short of the front still count, for when no row is beyond it.
             scores = np.logaddexp(0, 30 * (self._front.reach(self._values[rows]) - self._best)).mean(axis=1)
-        return int(rows[self._candidates.best(rows, scores * self._shares[rows])])
+        return int(rows[self._candidates.best(rows, scores)])
 
     def update(self, step: Step) -> None:
         for update in step.updates:
             self._variance -= on_host(self._factor @ like(update.u, self._factor)) ** 2
-        self._shares[self._promise.twins(step.row)] *= _TWIN_SHARE
+        self._twins += self._promise.twins(step.row)
         self._left -= 1
         if self._promise.means.shape[1] > 1:
             self._best = np.maximum(self._best, self._front.reach(self._values[[step.row]])[0])

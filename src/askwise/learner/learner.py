@@ -24,6 +24,7 @@ from askwise.learner.batching import assemble
 from askwise.learner.deep_predictor import DeepPredictor, view_through
 from askwise.learner.goals import read_goals
 from askwise.learner.guide import Guide
+from askwise.learner.insight import explain
 from askwise.learner.judge import Judge
 from askwise.learner.odds import failure_guide, odds_of
 from askwise.learner.order import DEFAULT_EXPLORE, Order, read_rules
@@ -240,6 +241,7 @@ class Learner:
             (*self.notes, *notes),
             picker.seeks,
             None if order.cost is None else float(picker.allowance.costs[picks.rows].sum()),
+            lambda: explain(self, pool, candidates, picks.rows, picker.aims),
         )
 
     def _picker(

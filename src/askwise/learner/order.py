@@ -76,6 +76,25 @@ class Condition:
         return np.asarray(is_named.to_numpy() != (self.sign == "!="))
 
 
+def named_rows(names: Any, table: pl.DataFrame, identifier: str | None, testable: Mask | bool = True) -> Mask:
+    """Each name is a condition on the ``testable`` rows, or a list of ids or, with no id column, of row numbers."""
+    rows, wanted = np.zeros(table.height, dtype=bool), []
+    for text in map(str, [names] if isinstance(names, str | int) else names):
+        if set(text) & set("<>="):
+            condition = Condition.read(text, table.columns)
+            rows |= condition.met_by(table[condition.column]) & testable
+        else:
+            wanted += text.split(",")
+    if not wanted:
+        return rows
+    ids = table[find_column(identifier, table.columns)] if identifier else pl.int_range(1, table.height + 1, eager=True)
+    keys, given = canonical(ids.cast(pl.String)), pl.Series(wanted)
+    if len(unknown := given.filter(~canonical(given).is_in(keys.implode()))):
+        what = f"no {identifier}" if identifier else "no data row number; for ids, add --id"
+        raise InputError(f"Cannot find the row {listed(map(repr, unknown))}: that is {what}.")
+    return np.asarray(rows | keys.is_in(canonical(given).implode()).to_numpy())
+
+
 def read_rules(
     order: Order, table: Rows, pool: Pool, candidates: Positions, targets: list[str]
 ) -> tuple[Allowance, Positions, list[Condition]]:

@@ -63,8 +63,8 @@ class Prospects:
                     for part in np.array_split(values, len(values) // 20_000 + 1)
                 ]
             )
-        order = generator(seed, "order").permutation(len(values))
-        order = order[np.argsort(-(worth(values[:, 0], n) * allowance.appeal(n))[order], kind="stable")]
+        order, appeal = generator(seed, "order").permutation(len(values)), allowance.appeal(n)
+        order = order[np.argsort(-(worth(values[:, 0], n, appeal) * appeal)[order], kind="stable")]
         roomy = Allowance(
             allowance.odds, allowance.costs, np.inf, tuple((groups, 8 * room) for groups, room in allowance.caps)
         )

@@ -11,11 +11,7 @@ from askwise.models.named import NAMES, OnFeatures
 
 
 def load_model(name: str) -> Any:
-    """Return a built-in model's name, or import ``module:object``.
-
-    A pipeline that starts with a ``ColumnTransformer`` gets the feature columns by name. Any other model
-    gets them encoded as numbers, since the cells of a file are only text.
-    """
+    """Return a built-in model's name, or import ``module:object``."""
     if ":" not in name:
         require_choice("model", name, (*NAMES, "module:object"))
         return name
@@ -25,5 +21,4 @@ def load_model(name: str) -> Any:
     except Exception as error:
         raise InputError(f"Cannot load the model {name!r}: {type(error).__name__}: {error}") from error
     check_model(model := as_estimator(model))
-    first_step = getattr(model, "steps", [(None, None)])[0][1]
-    return OnFeatures(model, encoded=not hasattr(first_step, "transformers"))
+    return OnFeatures.of(model)

@@ -17,6 +17,12 @@ class OnFeatures:
     model: Any
     encoded: bool
 
+    @classmethod
+    def of(cls, model: Any) -> "OnFeatures":
+        """A pipeline that starts with a ``ColumnTransformer`` gets the columns by name; others get numbers."""
+        first_step = getattr(model, "steps", [(None, None)])[0][1]
+        return cls(model, encoded=not hasattr(first_step, "transformers"))
+
 
 def named_estimator(name: str, task: Task) -> Any:
     regression = task == "regression"

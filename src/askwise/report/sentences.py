@@ -1,12 +1,14 @@
 """Results in plain words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
+import polars as pl
 
 from askwise.core.errors import listed
-from askwise.core.results import Audit, Batch, ErrorEstimate, Outlook, Simulation
+from askwise.core.results import Audit, Batch, ErrorEstimate, Outlook, Simulation, Status
 from askwise.data.columns import Column
 from askwise.data.study import Study
 
@@ -162,3 +164,36 @@ def stream_lines(counts: Mapping[str, int], efficiency: float) -> list[str]:
     }
     lines += [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
     return lines + [f"The model was wrong on {efficiency:.0%} of the rows that it asked about."] * (efficiency >= 0)
+
+
+def status_lines(status: Status) -> list[str]:
+    lines = ["Rows: " + ", ".join(f"{count:,} {state}" for state, count in status.counts.items() if count) + "."]
+    errors = [amount(error, status.measure) for error in status.rounds["error"].drop_nulls()]
+    if status.aim:
+        best = (
+            f" The best so far is {status.best[status.target][0]}."
+            if status.best.height and status.measure == "RMSE"
+            else ""
+        )
+        return [*lines, f"Seeking {status.aim}: {status.hits:,} hits.{best}"]
+    return lines + [
+        f"The {status.measure} for {status.target} on each round's new rows: {', '.join(errors[-12:])}."
+    ] * bool(errors)
+
+
+def status_text(status: Status) -> str:
+    """Return the whole status for a terminal, in which no cell can act as a control code."""
+    rounds = status.rounds.with_columns(pl.col(pl.Float64).round_sig_figs(4)).tail(20)
+    parts = [*status_lines(status), status.advice]
+    for title, table in ("Rounds:", rounds), ("The best rows so far:", status.best):
+        names = [values.name for values in table if values.count() and not values.dtype.is_nested()]
+        names = names if len(names) <= 8 else list(dict.fromkeys([*names[:5], status.target, names[-1]]))
+        columns = [[name, *(cell[:40] for cell in table[name].cast(pl.String).fill_null(""))] for name in names]
+        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+        parts += ["", title, *("  ".join(line).rstrip() for line in zip(*padded, strict=True))] * bool(names)
+    return "".join(harmless(part) + "\n" for part in parts)
+
+
+def harmless(line: str) -> str:
+    """A cell or a column name must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)

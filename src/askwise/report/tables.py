@@ -21,12 +21,14 @@ def batch_table(study: Study, batch: Batch) -> pl.DataFrame:
         pl.when(pl.Series(target.labelled[batch.rows])).then(table[target.name]).alias(target.name)
         for target in study.examples.targets
     ]
-    return table.with_columns(*blanked, _column("gain", batch.gain, 4))
+    return table.with_columns(*blanked, result_column("gain", batch.gain, 4))
 
 
 def audit_table(study: Study, audit: Audit) -> pl.DataFrame:
     table = annotated(study, audit.rows, {"prediction": audit.prediction})
-    return table.with_columns(_column("suspicion", audit.suspicion, 4), _column("influence", audit.influence, 4))
+    return table.with_columns(
+        result_column("suspicion", audit.suspicion, 4), result_column("influence", audit.influence, 4)
+    )
 
 
 def forecast_table(study: Study, forecasts: list[Forecast]) -> pl.DataFrame:
@@ -37,7 +39,7 @@ def forecast_table(study: Study, forecasts: list[Forecast]) -> pl.DataFrame:
         chances = zip(forecast.classes, forecast.probabilities.round(6).T, strict=True)
         results |= {f"probability_{label}": values for label, values in chances}
         suffix = f"_{forecast.target}" if len(study.examples.targets) > 1 else ""
-        columns += [_column(name + suffix, values) for name, values in results.items()]
+        columns += [result_column(name + suffix, values) for name, values in results.items()]
     return annotated(study, np.arange(study.as_typed.height), {}).with_columns(columns)
 
 
@@ -46,10 +48,10 @@ def annotated(study: Study, rows: Positions, results: Mapping[str, Values]) -> p
     columns = [pl.Series(ROW_COLUMN, rows + 1)]
     for name, values in results.items():
         if values.ndim == 1:
-            columns.append(_column(name, values))
+            columns.append(result_column(name, values))
         else:
             targets = zip(study.examples.targets, values.T, strict=True)
-            columns += [_column(f"{name}_{target.name}", part) for target, part in targets]
+            columns += [result_column(f"{name}_{target.name}", part) for target, part in targets]
     return study.as_typed[rows].with_columns(columns)
 
 
@@ -102,7 +104,7 @@ def simulation_table(simulation: Simulation) -> pl.DataFrame:
     return pl.concat(parts).with_columns(pl.col(pl.Float64).round_sig_figs(6))
 
 
-def _column(name: str, values: Values, digits: int = 6) -> pl.Series:
+def result_column(name: str, values: Values, digits: int = 6) -> pl.Series:
     column = as_series(values, OWN_PREFIX + name)
     if not column.dtype.is_float():
         return column

@@ -108,12 +108,6 @@ class Layout:
         keys = canonical(names).zip_with(~cells.is_missing(names), names)
         return [self.spellings.setdefault(key, name) for key, name in zip(keys, names, strict=True)]
 
-    def questions(self, plain: pl.DataFrame) -> pl.DataFrame:
-        """Return what a teacher is sent: every column but the targets, with the numbers as numbers."""
-        numeric = [column for column in self.columns if column.kind == "number"]
-        typed = plain.drop(self.targets, strict=False).with_columns(c.read(plain[c.name]) for c in numeric)
-        return typed.with_columns(pl.selectors.exclude(pl.Float64, pl.Int64).cast(pl.String, strict=False))
-
 
 def fingerprint(question: dict[str, Any]) -> bytes:
     return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).digest()

@@ -18,13 +18,11 @@ from askwise.data.duplicates import lasting_hashes
 from askwise.data.request import without_own
 from askwise.stream.layout import Layout, fingerprint
 from askwise.stream.recipe import make_stream
-from askwise.stream.rows import read_label
 from askwise.stream.state import Answer, State
 from askwise.stream.stream import Stream
-from askwise.stream.teacher import Program, TeacherError
+from askwise.stream.teacher import FAILURES_IN_A_ROW, Program, TeacherError, label_in, question_of, questions_for
 
 BLOCK_ROWS = 2_048
-_FAILURES_IN_A_ROW = 3
 _SAVE_SECONDS = 10
 _SAVE_SHARE = 0.05
 
@@ -51,8 +49,7 @@ class Block:
 
     def question(self, place: int) -> dict[str, Any]:
         assert self.questions is not None
-        row = self.questions.row(place, named=True)
-        return {name: None if isinstance(cell, float) and not np.isfinite(cell) else cell for name, cell in row.items()}
+        return question_of(self.questions, place)
 
 
 @dataclass
@@ -123,7 +120,7 @@ class TableRun:
             for part in chunks(frame.height, BLOCK_ROWS):
                 rows, questions = (
                     self.layout.rows(plain[part]),
-                    self.layout.questions(plain[part]) if self.teacher else None,
+                    questions_for(plain[part], self.layout.columns, self.layout.targets) if self.teacher else None,
                 )
                 hashes = lasting_hashes(rows, labels[part])
                 yield Block(start + part.start, frame[part], questions, rows, labels[part], hashes)
@@ -183,12 +180,16 @@ class TableRun:
             return label
         self.calls += 1
         try:
-            label = self._checked(self.teacher.ask({**question, "askwise_row": position + 1}))
+            label = label_in(
+                self.teacher.ask({**question, "askwise_row": position + 1}),
+                self.layout.targets,
+                self.layout.task or self.recipe.get("task"),
+            )
         except TeacherError as error:
             self.teacher.stop(grace=0)
             self._failures += 1
             message = f"The teacher failed on data row {position + 1:,}: {error}."
-            if self._failures == _FAILURES_IN_A_ROW:
+            if self._failures == FAILURES_IN_A_ROW:
                 raise TeacherError(
                     f"{message} That makes {self._failures} failures in a row, so the run stops."
                 ) from None
@@ -198,27 +199,6 @@ class TableRun:
         if label is not None:
             self.state.record(Answer(key, label, block.rows[place], position), question)
         return label
-
-    def _checked(self, answer: Any) -> Any:
-        """Return the label in a teacher's answer, which is the label itself or an object with each target's."""
-        targets, label = self.layout.targets, answer
-        if isinstance(answer, dict) and set(targets) <= set(answer):
-            label = [answer[name] for name in targets]
-        values = label if isinstance(label, list) else [label]
-        task = self.layout.task or self.recipe.get("task")
-        is_class = (
-            len(targets) == 1 and task != "regression" and all(isinstance(x, str | bool) and x != "" for x in values)
-        )
-        if all(value is None for value in values):
-            return None
-        try:
-            if len(values) != len(targets) or not (is_class or all(type(value) in (int, float) for value in values)):
-                raise ValueError
-            if not is_class and read_label(values, task == "classification") is None:
-                return None
-        except (ValueError, OverflowError):
-            raise TeacherError(f"its answer {str(answer)[:60]!r} is no value of {', '.join(targets)}") from None
-        return values if len(targets) > 1 else values[0]
 
     def _stream(self) -> Stream:
         self.stream = self.stream or make_stream(self.recipe, self.layout.task)

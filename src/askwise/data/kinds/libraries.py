@@ -26,9 +26,8 @@ def read_library(text: str, suffix: str, source: str) -> pl.DataFrame:
 def _smiles(text: str) -> list[dict[str, str]]:
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
     if lines and "smiles" in lines[0].casefold().split()[0]:
-        names = (
-            ["smiles", *lines.pop(0).split("\t" if "\t" in lines[0] else None)[1:]] if len(lines) > 1 else ["smiles"]
-        )
+        header = lines.pop(0)
+        names = ["smiles", *header.split("\t" if "\t" in header else None)[1:]]
         cells = [line.split("\t") if "\t" in line else line.split(None, len(names) - 1) for line in lines]
         return [dict(zip(names, row, strict=False)) for row in cells]
     found = (re.match(r"(\S+(?: \|[^|]*\|)?)\s*(.*)", line) for line in lines)

@@ -16,7 +16,7 @@ _SAMPLE_CELLS = 400
 _ATOM = r"\[[^\]\s]+\]|Br|Cl|[BCNOPSFI]|[bcnops]"
 _SMILES = re.compile(rf"({_ATOM}|[-=#$:/\\.()%*\d])+( \|.*\|)?")
 _IMAGE = re.compile(r"(?i).+\.(png|jpe?g|gif|bmp|tiff?|webp)")
-_VECTOR = re.compile(r"\[[-+\d.eE,\s]*\d[,\s]+[-+\d.eE,\s]+\]")
+_VECTOR = re.compile(r"\[\s*+[-+\d.eE]++[,\s][-+\d.eE,\s]++\]")
 
 
 def recognise(values: pl.Series) -> str | None:
@@ -26,7 +26,7 @@ def recognise(values: pl.Series) -> str | None:
     name = values.name.casefold()
     tests: dict[str, Callable[[list[str], str], bool]] = {
         "image": lambda cells, _: _share(_IMAGE.fullmatch, cells) > 0.9,
-        "embedding": lambda cells, _: _share(_VECTOR.fullmatch, cells) > 0.9,
+        "embedding": _are_vectors,
         "mutations": _are_mutations,
         "smiles": _are_smiles,
         "sequence": _are_sequences,
@@ -37,6 +37,11 @@ def recognise(values: pl.Series) -> str | None:
 
 def _share(test: Callable[[str], object], cells: list[str]) -> float:
     return sum(bool(test(cell[:20_000])) for cell in cells) / len(cells)
+
+
+def _are_vectors(cells: list[str], name: str) -> bool:
+    lengths = Counter(len(re.findall(r"[^\[\],\s]+", cell)) for cell in cells if _VECTOR.fullmatch(cell))
+    return max(lengths.values(), default=0) > 0.9 * len(cells)
 
 
 def _is_smiles(cell: str) -> bool:

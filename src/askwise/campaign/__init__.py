@@ -1,0 +1,1 @@
+"""Campaigns: a ledger of asks and answers that lasts for months."""

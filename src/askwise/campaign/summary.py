@@ -1,0 +1,28 @@
+"""A campaign as a page."""
+
+from typing import Any
+
+import numpy as np
+
+from askwise.campaign.asking import fit_learner, round_table
+from askwise.campaign.progress import status_of
+from askwise.campaign.record import Record
+from askwise.learner.goals import read_goals
+from askwise.learner.insight import explain
+from askwise.report import pages
+from askwise.report.page import Page
+
+
+def campaign_page(record: Record, model: Any, name: str) -> Page:
+    page, study = pages.status_page(status_of(record), name, record.columns), record.study
+    asks = [ask for ask in record.rounds[len(record.rounds)].asks if "gain" in ask.details] if record.rounds else []
+    rows, gain = np.array([ask.row for ask in asks], dtype=np.intp) - 1, np.array([ask.details["gain"] for ask in asks])
+    learner = fit_learner(record, model)
+    candidates = np.flatnonzero(~study.examples.labelled & ~learner.pool.unreadable)
+    insight = explain(
+        learner, learner.pool, candidates, rows, read_goals(record.settings["goal"], study.examples.targets)
+    )
+    if asks:
+        pages.add_batch(page, f"Round {len(record.rounds)}", round_table(record, asks), insight, record.columns)
+    pages.add_insight(page, insight, gain, study.as_typed, record.columns)
+    return page
