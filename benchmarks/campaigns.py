@@ -76,7 +76,7 @@ def rounds(folder):
 
 
 def gaussian_process(X, y):
-    kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(X.shape[1]), nu=2.5)
+    kernel = kernels.ConstantKernel() * kernels.Matern(np.full(X.shape[1], 0.5), (0.1, 100), nu=2.5)
     return GaussianProcessRegressor(kernel, alpha=1e-8, normalize_y=True).fit(X, y)
 
 
@@ -151,5 +151,5 @@ def bookkeeping(folder):
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (rounds, functions, bookkeeping)}
     for part in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, askwise.listening():
             parts[part](Path(scratch))

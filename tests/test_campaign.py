@@ -261,7 +261,9 @@ def test_a_file_of_version_1_opens_whole_and_goes_on(tmp_path):
     assert campaign.status().counts == {"measured": 48, "pending": 1, "failed": 1, "skipped": 1, "candidates": 70}
     assert values_of(campaign, 2) == ["20.5"]
     assert campaign.batch(1)["askwise_well"].n_unique() == 13
-    assert set(campaign.ask(5)["sample"]) & set(campaign.batch(1)["sample"]) == {"001"}
+    released = campaign.batch(1)["sample"][10]
+    assert set(campaign.ask(99)["sample"]) & set(campaign.batch(1)["sample"]) == {"001", released}
+    campaign.report(tmp_path / "page.html")
 
 
 SOLVER = """
@@ -314,7 +316,7 @@ def test_run_stops_at_an_error_and_tells_a_rows_failure_from_the_teachers(space)
 
 def test_label_studio_accepts_the_tasks_and_its_export_comes_back(cli):
     from label_studio_sdk.label_interface import LabelInterface
-    from label_studio_sdk.label_interface.objects import AnnotationValue, TaskValue
+    from label_studio_sdk.label_interface.objects import AnnotationValue
 
     X, y, _ = classes(80, labels=30)
     Campaign.new(
@@ -323,9 +325,7 @@ def test_label_studio_accepts_the_tasks_and_its_export_comes_back(cli):
     assert cli("campaign ask c.db -n 5 -o b.json").status == 0
     interface, tasks = LabelInterface(Path("b.xml").read_text()), json.loads(Path("b.json").read_text())
     interface.validate()
-    assert all(
-        interface.validate_task(TaskValue(annotations=[], predictions=[], **task).model_dump()) for task in tasks
-    )
+    assert all(map(interface.validate_task, tasks))
     assert all(tag.value_name in task["data"] for tag in interface.objects for task in tasks)
 
     def annotation(control, **value):

@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from samples import molecules, recipes
+
+from askwise.data.reading import read_table
+from askwise.data.writing import write_table
 
 ROOT = Path(__file__).parents[1]
 
@@ -40,3 +44,38 @@ def test_the_readmes_commands_lead_to_a_second_batch(cli):
     assert [cli(command).status for command in commands("README.md")] == [0, 0, 0]
     first, second = (set(Path(name).read_text().splitlines()) for name in ("batch.csv", "batch2.csv"))
     assert len({line.split(",")[0] for line in first | second}) == 1 + 2 * 96
+
+
+def fill_in(path, target, truth):
+    batch = read_table(Path(path), [target])
+    write_table(batch.with_columns(pl.Series(target, np.array(truth)[batch["askwise_row"].cast(int) - 1])), Path(path))
+    return batch
+
+
+def test_the_molecule_tutorial_leads_to_a_third_round_of_potent_compounds(cli):
+    smiles, potency = molecules()
+    columns = {
+        "code": [f"C-{i}" for i in range(len(smiles))],
+        "smiles": smiles,
+        "price": [20, 45, 90] * 72,
+        "pIC50": None,
+    }
+    write_table(pl.DataFrame(columns), Path("library.xlsx"))
+    found = []
+    for number, command in enumerate(commands("docs/discovery.md"), start=1):
+        assert cli(command).status == 0
+        found += (fill_in(f"round{number}.xlsx", "pIC50", potency)["askwise_row"].cast(int) - 1).to_list()
+    assert len(set(found)) == len(found) > 55
+    assert potency[found[24:]].mean() > potency.mean() + 0.8
+    assert Path("round3.html").exists()
+
+
+def test_the_campaign_examples_run(cli):
+    table, truth = recipes()
+    table.write_csv("recipes.csv")
+    for command in commands("docs/campaigns.md"):
+        if "tell" in command:
+            fill_in("plate1.xlsx", "yield", truth)
+        assert cli(command).status == 0
+    exec(blocks("docs/campaigns.md", "python")[0], names := {})
+    assert names["campaign"].status().best["yield"][0] == "9.0"

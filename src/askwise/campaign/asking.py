@@ -42,7 +42,9 @@ def plan_round(
     learner, order = fit_learner(record, model), replace(order, n=order.n - len(controls))
     batch = pick_own_rows(learner, study.examples, offered, study.pending | is_control, order, study.values)
     rows = [*(batch.rows + 1).tolist(), *controls]
-    details: list[dict[str, Any]] = [{"expected": {}, "gain": gain} for gain in batch.gain.tolist()]
+    assert batch.explain is not None
+    picks = zip(batch.gain.tolist(), batch.explain().reasons, strict=True)
+    details: list[dict[str, Any]] = [{"expected": {}, "gain": gain, "why": why} for gain, why in picks]
     details += [{"expected": {}, "control": True} for _ in controls]
     if len(learner.labelled.positions):
         for forecast in learner.forecast(Chunk(learner.pool, batch.rows).plain):

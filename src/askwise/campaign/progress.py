@@ -23,6 +23,7 @@ _ROUND_COLUMNS = {
     "labels_before": int,
     "error": float,
     "covered": float,
+    "estimated_error": float,
     "hits": int,
     "best": float,
 }
@@ -51,6 +52,8 @@ def status_of(record: Record) -> Status:
         error, covered = _test(target, places, [expected[answers[place].row] for place in places])
         so_far = np.flatnonzero(numbers <= number)
         best = target.values[so_far[merit[so_far].argmax()]] if aim and aim.kind != "class" and len(so_far) else None
+        errors = (outlook["error"] for outlook in own.details["outlooks"])
+        estimate = next((e["value"] for e in errors if e["target"] == target.name and e["measure"] != "log RMSE"), None)
         found = int(hits[places].sum()) if aim else None
         rounds.append(
             (
@@ -60,6 +63,7 @@ def status_of(record: Record) -> Status:
                 own.details["labels"],
                 error,
                 covered,
+                estimate,
                 found,
                 best,
             )

@@ -7,7 +7,6 @@ import numpy as np
 from askwise.campaign.asking import fit_learner, round_table
 from askwise.campaign.progress import status_of
 from askwise.campaign.record import Record
-from askwise.learner.goals import read_goals
 from askwise.learner.insight import explain
 from askwise.report import pages
 from askwise.report.page import Page
@@ -19,10 +18,14 @@ def campaign_page(record: Record, model: Any, name: str) -> Page:
     rows, gain = np.array([ask.row for ask in asks], dtype=np.intp) - 1, np.array([ask.details["gain"] for ask in asks])
     learner = fit_learner(record, model)
     candidates = np.flatnonzero(~study.examples.labelled & ~learner.pool.unreadable)
-    insight = explain(
-        learner, learner.pool, candidates, rows, read_goals(record.settings["goal"], study.examples.targets)
-    )
+    insight = explain(learner, learner.pool, candidates, rows, [])
     if asks:
-        pages.add_batch(page, f"Round {len(record.rounds)}", round_table(record, asks), insight, record.columns)
+        pages.add_batch(
+            page,
+            f"Round {len(record.rounds)}",
+            round_table(record, asks),
+            [ask.details["why"] for ask in asks],
+            record.columns,
+        )
     pages.add_insight(page, insight, gain, study.as_typed, record.columns)
     return page

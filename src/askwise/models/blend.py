@@ -20,6 +20,7 @@ from askwise.models.trees import FoldTrees
 
 LEAST_ROWS = 4
 _EQUAL_SHARE = 0.15
+_OUTCLASSED = 4
 _CHUNK_ROWS = 1_024
 _FAST = ("networks", "forest", "similarity kernel")
 # These members cost classes x columns² or classes x trees, and do little with very many classes.
@@ -93,23 +94,24 @@ class Blend:
             assert isinstance(self._members[0], GaussianProcess)
             self.process = self._members[0]
         held_out = np.stack([member.held_out for member in self._members])
-        self._weights = _weights((held_out - lesson.Y) * np.sqrt(lesson.weights)[:, None])
+        self._weights, self._even = _weights((held_out - lesson.Y) * np.sqrt(lesson.weights)[:, None], lesson.classify)
         self.shares = dict(zip(names, self._weights.tolist(), strict=True))
         self.held_out = np.tensordot(self._weights, held_out, axes=1)
         self._fastest = [m for name, m in zip(names, self._members, strict=True) if name in _FAST] or self._members
 
     def assess(self, X: Points) -> tuple[Floats, Floats]:
         """Return the prediction and the members' disagreement, each rows x outputs."""
-        return _combine(self._members, self._weights, X)
+        return _combine(self._members, self._weights, self._even, X)
 
     def screen(self, X: Points) -> tuple[Floats, Floats]:
         """Return the same from the fastest families alone."""
-        return _combine(self._fastest, np.full(len(self._fastest), 1 / len(self._fastest)), X)
+        even = np.full(len(self._fastest), 1 / len(self._fastest))
+        return _combine(self._fastest, even, even, X)
 
 
-def _combine(members: list[Member], weights: Floats, points: Points) -> tuple[Floats, Floats]:
+def _combine(members: list[Member], weights: Floats, even: Floats, points: Points) -> tuple[Floats, Floats]:
     # A family with little weight in the mean can still point at a doubt.
-    voices = 0.7 * weights + 0.3 / len(weights)
+    voices = 0.7 * weights + 0.3 * even
 
     def of_chunk(rows: slice) -> tuple[Floats, Floats]:
         part: Any = points[rows]
@@ -123,11 +125,14 @@ def _combine(members: list[Member], weights: Floats, points: Points) -> tuple[Fl
     return mean, variance
 
 
-def _weights(errors: Floats) -> Floats:
-    """Return non-negative weights that sum to one and give the least error, shrunk toward equal."""
+def _weights(errors: Floats, classify: bool) -> tuple[Floats, Floats]:
+    """Return weights that sum to one and give the least error, and the even ones they are shrunk toward."""
     count, rows = errors.shape[:2]
     errors = errors.reshape(count, -1)
     sizes = np.linalg.norm(errors, axis=1) + 1e-12
     system = np.vstack([errors.T, np.diag(sizes) * np.sqrt(2 / rows), np.full(count, 100 * sizes.min())])
     weights = nnls(system / sizes.min(), np.append(np.zeros(len(system) - 1), 100))[0]
-    return np.asarray((1 - _EQUAL_SHARE) * weights / weights.sum() + _EQUAL_SHARE / count)
+    # Without noise, one member can be so far ahead that even a small share of another would be most of the error.
+    even = np.ones(count) if classify else np.minimum(_OUTCLASSED * sizes.min() / sizes, 1) ** 3
+    even /= even.sum()
+    return (1 - _EQUAL_SHARE) * weights / weights.sum() + _EQUAL_SHARE * even, even

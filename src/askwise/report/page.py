@@ -45,8 +45,11 @@ class Page:
     def add_table(self, title: str, caption: str, table: pl.DataFrame, columns: Sequence[Column] = ()) -> None:
         own = [name for name in table.columns if name.startswith(OWN_PREFIX)]
         filled = [values.name for values in table if values.null_count() < len(values)]
+        theirs = [name for name in filled if name not in own][:_MOST_COLUMNS]
+        # In a wide table, askwise's own columns must not be out of sight.
+        front = len(theirs) if len(theirs) <= 4 else 2
         shown = table.head(_MOST_ROWS).select(
-            [name for name in filled if name not in own][:_MOST_COLUMNS] + [n for n in own if n in filled]
+            *theirs[:front], *(name for name in own if name in filled), *theirs[front:]
         )
         drawn = {
             column.name: thumbnails(column, shown[column.name], _THUMBNAIL_SIDE)

@@ -48,15 +48,15 @@ def batch_page(
         page.pictures["learning_curve"] = Picture(
             "What more labels should buy", caption, pictures.expected_curve(batch.outlooks[0], len(batch))
         )
-    add_batch(page, "The batch", table, insight, columns)
+    add_batch(page, "The batch", table, insight.reasons if insight else (), columns)
     if insight:
         add_insight(page, insight, batch.gain, typed, columns)
     return page
 
 
-def add_batch(page: Page, title: str, table: pl.DataFrame, insight: Insight | None, columns: Sequence[Column]) -> None:
+def add_batch(page: Page, title: str, table: pl.DataFrame, reasons: Sequence[str], columns: Sequence[Column]) -> None:
     table = table.with_columns((pl.selectors.starts_with(OWN_PREFIX) & pl.selectors.float()).round_sig_figs(4))
-    table = table.with_columns(pl.Series(OWN_PREFIX + "why", insight.reasons)) if insight else table
+    table = table.with_columns(pl.Series(OWN_PREFIX + "why", reasons)) if reasons else table
     page.add_table(
         title,
         "In the order picked, each row given those above it.",
@@ -138,7 +138,7 @@ def status_page(status: Status, name: str = "Campaign", columns: Sequence[Column
             "Hits in each round", f"The campaign seeks {status.aim}.", pictures.round_hits(status)
         )
     if status.rounds["error"].count():
-        caption = "Predicted before the answers came. Picked rows are harder than the rest, so this leans high."
+        caption = "Picked rows were predicted before their answers came. They are harder than the rest."
         page.pictures["learning_curve"] = Picture("Error in each round", caption, pictures.round_errors(status))
     if status.best.height:
         page.add_table("The best rows so far", "", status.best, columns)

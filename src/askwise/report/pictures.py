@@ -94,9 +94,15 @@ def predicted_against_measured(check: Check) -> Figure:
 
 
 def round_errors(status: Status) -> Figure:
-    figure, axes = _panel("labels before the round", f"{status.measure} on the round's rows")
-    axes.plot(status.rounds["labels_before"], status.rounds["error"], "o-", color=COLOURS[0])
-    axes.set_ylim(0, 1.15 * float(np.nanmax(status.rounds["error"].to_numpy())) or 1)
+    figure, axes = _panel("labels before the round", status.measure)
+    lines = (
+        ("error", "o-", COLOURS[1], "on the picked rows"),
+        ("estimated_error", "o--", COLOURS[0], "estimated for all candidates"),
+    )
+    for column, style, colour, name in lines:
+        axes.plot(status.rounds["labels_before"], status.rounds[column], style, color=colour, label=name)
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.legend(frameon=False, loc="lower left")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 

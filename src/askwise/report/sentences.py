@@ -176,9 +176,12 @@ def status_lines(status: Status) -> list[str]:
             else ""
         )
         return [*lines, f"Seeking {status.aim}: {status.hits:,} hits.{best}"]
+    if errors:
+        lines.append(f"The {status.measure} for {status.target} on each round's picks: {', '.join(errors[-12:])}.")
+    estimates = status.rounds["estimated_error"].drop_nulls()[-1:]
     return lines + [
-        f"The {status.measure} for {status.target} on each round's new rows: {', '.join(errors[-12:])}."
-    ] * bool(errors)
+        f"Over all candidates it was last estimated at {amount(value, status.measure)}." for value in estimates
+    ]
 
 
 def status_text(status: Status) -> str:
@@ -187,7 +190,7 @@ def status_text(status: Status) -> str:
     parts = [*status_lines(status), status.advice]
     for title, table in ("Rounds:", rounds), ("The best rows so far:", status.best):
         names = [values.name for values in table if values.count() and not values.dtype.is_nested()]
-        names = names if len(names) <= 8 else list(dict.fromkeys([*names[:5], status.target, names[-1]]))
+        names = names if len(names) <= 9 else list(dict.fromkeys([*names[:5], status.target, names[-1]]))
         columns = [[name, *(cell[:40] for cell in table[name].cast(pl.String).fill_null(""))] for name in names]
         padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
         parts += ["", title, *("  ".join(line).rstrip() for line in zip(*padded, strict=True))] * bool(names)
