@@ -120,7 +120,7 @@ def text(seeds=3):
         return np.argsort(np.where(known, np.inf, top[:, -1] - top[:, -2]))[:n]
 
     for seed in range(seeds):
-        for name, encoder in ("margin", None), ("askwise, the same embeddings", "auto"), ("askwise, no extra", None):
+        for name, encoder in ("margin", "auto"), ("askwise, the same embeddings", "auto"), ("askwise, no extra", None):
             options = {"task": "classification", "encoder": encoder}
             known = campaign(
                 margin if name == "margin" else own(texts[pool], y[pool], "learn", **options),

@@ -28,8 +28,8 @@ class Candidates:
         tied = np.flatnonzero(scores >= top - tolerance * abs(top))
         return int(tied[self.keys[rows[tied]].argmax()])
 
-    def appeal_of(self, rows: Positions) -> Floats:
-        return np.ones(len(rows)) if self._appeal is None else self._appeal[rows]
+    def odds_of(self, rows: Positions) -> Floats:
+        return np.ones(len(rows)) if self._allowance is None else self._allowance.odds[rows]
 
     def spend(self, row: int) -> bool:
         """Take note of a pick, and say whether another is possible."""

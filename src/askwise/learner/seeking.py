@@ -64,7 +64,7 @@ class Prospects:
                 ]
             )
         order, appeal = generator(seed, "order").permutation(len(values)), allowance.appeal(n)
-        order = order[np.argsort(-(worth(values[:, 0], n, appeal) * appeal)[order], kind="stable")]
+        order = order[np.argsort(-(worth(values[:, 0], n, allowance.odds) * appeal)[order], kind="stable")]
         roomy = Allowance(
             allowance.odds, allowance.costs, np.inf, tuple((groups, 8 * room) for groups, room in allowance.caps)
         )

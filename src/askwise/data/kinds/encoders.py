@@ -52,7 +52,8 @@ def make_encoder(column: Column, cells: pl.Series, sample: pl.Series) -> Encoder
 
 
 def _describer(column: Column) -> Describer:
-    need = f"Column {column.name!r} holds {'SMILES' if column.kind == 'smiles' else column.role}"
+    held = {"smiles": "SMILES", "image": "images"}.get(column.kind or "", "text for an encoder")
+    need = f"Column {column.name!r} holds {held}"
     if column.kind == "smiles":
         return import_extra("askwise.data.kinds.molecules", "chem", need).Molecules()  # type: ignore[no-any-return]
     if column.kind == "text" and column.encoder is None:
