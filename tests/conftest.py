@@ -1,4 +1,5 @@
 import io
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 from askwise.cli.app import main
 
+os.environ.setdefault("KERAS_BACKEND", "torch")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

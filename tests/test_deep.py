@@ -1,5 +1,4 @@
 import copy
-import os
 import subprocess
 import sys
 
@@ -25,7 +24,6 @@ def _seeded():
 
 @pytest.fixture(scope="module")
 def keras():
-    os.environ.setdefault("KERAS_BACKEND", "torch")
     import keras
 
     return keras
