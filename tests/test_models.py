@@ -100,11 +100,13 @@ def test_every_family_learns_a_signal_and_finds_none_in_noise(rng, family):
     assert np.mean(FAMILIES[family](noise).held_out.argmax(axis=1) == noise.Y[:, 1]) < 0.64
 
 
-def test_the_blend_leans_on_the_family_with_the_least_held_out_error():
-    X, _, y = numbers(200)
+@pytest.mark.parametrize(("noise", "is_outclassed"), [(0.25, False), (0.0, True)])
+def test_the_blend_leans_on_the_family_with_the_least_held_out_error(noise, is_outclassed):
+    X, _, y = numbers(200, noise=noise)
     shares = Blend(lesson_of(X, y), ["Gaussian process", "extra trees"]).shares
     assert sum(shares.values()) == pytest.approx(1)
-    assert shares["Gaussian process"] > 0.8 > 0.05 < shares["extra trees"]
+    assert shares["Gaussian process"] > 0.8
+    assert (shares["extra trees"] < 0.05) == is_outclassed
 
 
 @pytest.mark.parametrize("sign", [1, -1])

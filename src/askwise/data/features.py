@@ -31,7 +31,7 @@ def columns_of(rows: Rows, labelled: Mask, own_model: bool, hints: Hints) -> lis
     """Describe a frame's columns, or a list of strings of a known kind; other rows have none."""
     if (frame := as_frame(rows)) is not None:
         return for_python(frame, labelled, own_model, hints)
-    if _are_strings(rows):
+    if _are_strings(rows) and any(isinstance(row, str) for row in rows):
         (column,) = for_python(_as_lone_column(rows), labelled, own_model, hints)
         return [column] if column.kind in RICH_KINDS else []
     return []
