@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from askwise.core.database import read_header, require_known_version
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 
@@ -93,15 +94,12 @@ def transaction(path: Path, writes: bool = False, creates: bool = False) -> Iter
         with closing(sqlite3.connect(path.resolve(), _WAIT_SECONDS, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = EXTRA")
             db.execute("BEGIN IMMEDIATE" if writes or creates else "BEGIN")
-            kind, version, tables = db.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
+            kind, version, tables = read_header(db)
             if creates and tables:
                 raise InputError(f"{path} exists already, and would be lost. Choose another name.")
             if not creates and kind != _APPLICATION:
                 raise InputError(f"{path} is not a campaign file.")
-            if version > FORMAT_VERSION:
-                raise InputError(f"{path} has format version {version}, from a later askwise. Upgrade askwise.")
+            require_known_version(path, version, FORMAT_VERSION)
             for statement in _SCHEMA * creates:
                 db.execute(statement)
             yield Ledger(db)

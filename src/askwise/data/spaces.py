@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, Protocol
 
 import numpy as np
@@ -131,8 +131,6 @@ class Mutants:
         self.dimensions, self.width = 1 + 2 * self._most, len(parent) + 8 * self._most
 
     def every(self) -> pl.DataFrame:
-        from itertools import product
-
         places = (some for count in range(self._most + 1) for some in combinations(range(len(self._sites)), count))
         return self._table(
             [(some, letters) for some in places for letters in product(*(self._others[at] for at in some))]

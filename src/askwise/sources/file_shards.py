@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -111,8 +112,6 @@ def _predict(model: Any, rows: Rows, task: str | None) -> tuple[Floats, bool]:
 
 def _read(path: Path) -> tuple[Floats, bool] | None:
     """A file that is absent or damaged is a fit that has yet to be made."""
-    import zipfile
-
     try:
         with np.load(path) as file:
             return file["values"], bool(file["classify"])

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from askwise.core.database import read_header, require_known_version
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 from askwise.core.types import Floats, Values
@@ -49,13 +50,10 @@ class State:
             raise InputError(f"There is no state file {path}.")
         with self._guarded():
             self._db = sqlite3.connect(":memory:" if path is None else path.resolve(), timeout=1)
-            kind, version, tables = self._db.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
+            kind, version, tables = read_header(self._db)
             if (tables or read_only) and kind != _APPLICATION:
                 raise InputError(f"{path} is not the state file of a stream. Choose another name.")
-            if version > FORMAT_VERSION:
-                raise InputError(f"{path} has format version {version}, from a later askwise. Upgrade askwise.")
+            require_known_version(path, version, FORMAT_VERSION)
             if not read_only:
                 # The lock is held to the end, since two runs on one state would pay for labels twice.
                 self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
