@@ -255,8 +255,8 @@ def test_a_listener_hears_progress_and_how_long_a_slow_job_will_take():
             self.heard += (message,)
 
     with askwise.listening(recorder := Recorder()), executor.using_workers(1):
-        assert executor.map_processes(abs, [-1, -2], "Fits", seconds_each=90) == [1, 2]
-    assert recorder.heard == ("Fits will take about 3 minutes.", ("Fits", 2))
+        assert list(executor.map_jobs(abs, [-1, -2], 2, "Fits", seconds_each=90)) == [1, 2]
+    assert recorder.heard == (("Fits", 2), "Fits will take about 3 minutes.")
 
 
 def test_the_spread_comes_from_halves_when_the_model_knows_more_than_the_guide(rng):

@@ -132,7 +132,7 @@ def test_a_damaged_or_absent_file_is_refused(cli, name):
 def test_a_file_past_the_limit_is_refused(cli, monkeypatch):
     monkeypatch.setattr("askwise.data.reading.MAX_TEXT_BYTES", 1_000)
     Path("t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
-    assert cli("pick t.csv.gz -t yield").refused("limit", "Parquet")
+    assert cli("pick t.csv.gz -t yield").refused("limit", "--pool")
 
 
 @pytest.mark.parametrize(("mark", "size"), [("comma", 1.5), ("point", 1_500)])

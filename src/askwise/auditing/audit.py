@@ -14,6 +14,7 @@ from askwise.core.types import Floats, Mask, Rows
 from askwise.data.columns import Column
 from askwise.data.examples import Examples
 from askwise.data.pool import Chunk
+from askwise.data.stores.at_hand import at_hand
 from askwise.data.targets import Target
 from askwise.design.influence import influence
 from askwise.learner.api import read_arguments
@@ -39,10 +40,11 @@ def audit(
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
     workers: int | None = None,
+    scheduler: Any = None,
 ) -> Audit:
     """Rank the labelled rows, the one most worth checking again first. The arguments are those of ``fit``."""
-    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
+        model, examples = read_arguments(at_hand(X, y, {}), model, task, groups, sample_weight, fit_params, non_numeric)
         return audit_examples(examples, model, seed)
 
 
@@ -73,7 +75,7 @@ def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Colu
 
     order = np.argsort(-suspicion, kind="stable")
     return Audit(
-        rows[order],
+        examples.positions[rows[order]],
         target.take(rows[order]).as_given(),
         prediction[order],
         suspicion[order],

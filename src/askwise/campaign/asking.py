@@ -15,7 +15,7 @@ from askwise.core.seeds import child_seed, generator
 from askwise.core.types import Mask
 from askwise.data.columns import OWN_PREFIX, ROW_COLUMN
 from askwise.data.pool import Chunk
-from askwise.learner.api import candidates_of, pick_own_rows
+from askwise.learner.choosing import candidates_of, pick_own_rows
 from askwise.learner.learner import Learner
 from askwise.learner.order import Order
 from askwise.report.tables import result_column

@@ -23,12 +23,13 @@ from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.results import Batch, Status
 from askwise.data.columns import Hints
 from askwise.data.frames import as_frame
+from askwise.data.naming import named_rows
 from askwise.data.reading import find_column
 from askwise.data.request import Request, find_all
 from askwise.data.study import load_study
 from askwise.data.writing import check_destination, require_no_results, write_table
 from askwise.learner.goals import read_goals
-from askwise.learner.order import Order, named_rows
+from askwise.learner.order import Order
 from askwise.models.deep.estimator import as_estimator
 from askwise.models.loading import load_model
 from askwise.models.named import NAMES, OnFeatures
@@ -87,7 +88,7 @@ class Campaign:
         hints = Hints(kinds or {}, encoder, str(file.resolve().parent))
         request = Request(file, [target] if isinstance(target, str) else target, hints=hints, **reading)
         check_destination(Path(path), [file], table=False)
-        study = load_study(request, frame, adds_targets=True)
+        study = load_study(request, frame, for_campaign=True)
         targets, typed = study.examples.targets, study.as_typed
         if not any(column.kind for column in study.columns):
             raise InputError("No column can serve as a feature. Add columns that describe each row.")

@@ -7,6 +7,7 @@ import numpy as np
 from askwise.campaign.asking import fit_learner, round_table
 from askwise.campaign.progress import status_of
 from askwise.campaign.record import Record
+from askwise.data.pool import Chunk
 from askwise.learner.insight import explain
 from askwise.report import pages
 from askwise.report.page import Page
@@ -18,7 +19,7 @@ def campaign_page(record: Record, model: Any, name: str) -> Page:
     rows, gain = np.array([ask.row for ask in asks], dtype=np.intp) - 1, np.array([ask.details["gain"] for ask in asks])
     learner = fit_learner(record, model)
     candidates = np.flatnonzero(~study.examples.labelled & ~learner.pool.unreadable)
-    insight = explain(learner, learner.pool, candidates, rows, [])
+    insight = explain(learner, Chunk(learner.pool, candidates), Chunk(learner.pool, rows), [])
     if asks:
         pages.add_batch(
             page,
@@ -27,5 +28,5 @@ def campaign_page(record: Record, model: Any, name: str) -> Page:
             [ask.details["why"] for ask in asks],
             record.columns,
         )
-    pages.add_insight(page, insight, gain, study.as_typed, record.columns)
+    pages.add_insight(page, insight, gain, study, record.columns)
     return page

@@ -74,6 +74,7 @@ def pick(
     decimal: o.Decimal = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     json: o.Json = False,
 ) -> None:
     """Choose the rows to measure next."""
@@ -102,6 +103,7 @@ def predict(
     decimal: o.Decimal = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     json: o.Json = False,
 ) -> None:
     """Predict every row, with intervals or class probabilities."""
@@ -187,6 +189,7 @@ def simulate(
     decimal: o.Decimal = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     json: o.Json = False,
 ) -> None:
     """Replay a labelled table, and count the labels saved."""
@@ -213,6 +216,7 @@ def audit(
     decimal: o.Decimal = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     json: o.Json = False,
 ) -> None:
     """Rank the labels that are worth checking again."""

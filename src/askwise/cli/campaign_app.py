@@ -73,6 +73,7 @@ def ask(
     model: OwnModel = None,
     task: o.Task = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Pick and record the next batch."""
     _run("ask", locals())

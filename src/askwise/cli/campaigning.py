@@ -53,7 +53,7 @@ def _ask(campaign: Campaign, options: SimpleNamespace) -> str | None:
         return _shown(campaign.batch(options.round, options.output), options)
     rules: dict[str, Any] = {name: getattr(options, name) or () for name in ("require", "include", "exclude")}
     rules |= {name: getattr(options, name) for name in ("plate", "explore", "spend", "method", "task")}
-    with using_workers(options.workers):
+    with using_workers(options.workers, options.scheduler):
         table = campaign.ask(batch_size(options), options.output, max_per=read_caps(options), **rules)
     if batch := campaign.last_batch:
         say(*batch.notes, *sentences.batch_lines(batch), f"Recorded round {table['askwise_round'][0]}.")

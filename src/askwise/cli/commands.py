@@ -3,12 +3,11 @@
 import json
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import polars as pl
@@ -17,9 +16,11 @@ from askwise.cli.console import Terminal, print_data, say
 from askwise.cli.requests import read_order, read_request
 from askwise.core.executor import using_workers
 from askwise.core.progress import listening
+from askwise.data.columns import ROW_COLUMN
+from askwise.data.rows import join_rows
 from askwise.data.study import Study, load_study
-from askwise.data.writing import as_text, check_destination, write_table
-from askwise.learner.api import candidates_of, pick_own_rows
+from askwise.data.writing import as_text, check_destination, require_no_results, write_parts
+from askwise.learner.choosing import candidates_of, pick_own_rows
 from askwise.learner.goals import read_goals
 from askwise.learner.learner import Learner
 from askwise.models.adapter import task_of
@@ -30,7 +31,7 @@ from askwise.report.page import Page, check_page
 
 @dataclass(frozen=True)
 class Outcome:
-    table: pl.DataFrame
+    table: pl.DataFrame | Iterator[pl.DataFrame]  # a large one comes in parts
     notes: tuple[str, ...]
     lines: list[str]
     facts: dict[str, Any] = field(default_factory=dict)
@@ -39,10 +40,11 @@ class Outcome:
 
 def run(command: str, arguments: dict[str, Any]) -> None:
     options = SimpleNamespace(**{"pool": None, "plot": None, "report": None, **arguments})
+    out = sys.stdout
     # Standard output is for data alone, whatever a user's model prints.
     with (
         listening(Terminal()),
-        using_workers(options.workers),
+        using_workers(options.workers, options.scheduler),
         redirect_stdout(sys.stderr),
         warnings.catch_warnings(),
     ):
@@ -56,15 +58,10 @@ def run(command: str, arguments: dict[str, Any]) -> None:
         study = load_study(request)
         say(*sentences.study_lines(study), *study.notes)
         outcome = _COMMANDS[command](study, model, options)
-    if options.output:
-        write_table(outcome.table, options.output, [target.name for target in study.examples.targets])
-    if options.json:
-        print_data(json.dumps(_as_json(study, outcome, options.output), allow_nan=False) + "\n")
-    elif not options.output:
-        print_data(as_text(outcome.table))
+        written = _deliver(study, outcome, options, out)
     say(*outcome.notes, *outcome.lines)
     if options.output:
-        say(f"Wrote {outcome.table.height:,} rows to {options.output}.")
+        say(f"Wrote {written:,} rows to {options.output}.")
     if options.report and outcome.page:
         from askwise.report import pages
 
@@ -72,6 +69,31 @@ def run(command: str, arguments: dict[str, Any]) -> None:
         page.details += [*sentences.study_lines(study), *study.notes]
         page.write(options.report)
         say(f"Wrote {options.report}.")
+
+
+def _deliver(study: Study, outcome: Outcome, options: SimpleNamespace, out: TextIO) -> int:
+    """Write the table where it is wanted, and return how many rows went to a file."""
+    table, written = outcome.table, 0
+    parts = iter([table]) if isinstance(table, pl.DataFrame) else table
+    if options.output:
+        numbered = study.as_typed.with_columns(pl.Series(ROW_COLUMN, study.examples.positions + 1))
+        require_no_results(
+            options.output,
+            table if isinstance(table, pl.DataFrame) else numbered,
+            [t.name for t in study.examples.targets],
+        )
+        written = write_parts(parts, options.output)
+    if options.json:
+        data = (
+            {"output": str(options.output)}
+            if options.output
+            else {"table": json.loads(join_rows(list(parts)).write_json())}
+        )
+        print_data(json.dumps(_as_json(study, outcome) | data, allow_nan=False) + "\n", out)
+    elif not options.output:
+        for place, part in enumerate(parts):
+            print_data(as_text(part, header=place == 0), out)
+    return written
 
 
 def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
@@ -92,14 +114,21 @@ def _pick(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
     ]
     facts = {"rows": batch.rows.tolist(), "method": batch.method, "outlooks": outlooks, "spent": batch.spent}
     table, lines = tables.batch_table(study, batch), lines + sentences.batch_lines(batch)
-    return Outcome(
-        table, batch.notes, lines, facts, lambda pages: pages.batch_page(batch, table, study.as_typed, study.columns)
-    )
+    return Outcome(table, batch.notes, lines, facts, lambda pages: pages.batch_page(batch, table, study, study.columns))
 
 
 def _predict(study: Study, model: Any, options: SimpleNamespace) -> Outcome:
     learner = Learner(study.examples, model, options.seed, columns=study.columns)
-    table = tables.forecast_table(study, learner.forecast(level=options.level))
+    table: pl.DataFrame | Iterator[pl.DataFrame]
+    if origin := study.examples.origin:
+        table = (
+            tables.forecast_table(study, study.completed(piece.stored, piece.positions), piece.positions, forecasts)
+            for piece, forecasts in learner.forecast_pieces(origin.store, options.level)
+        )
+    else:
+        table = tables.forecast_table(
+            study, study.as_typed, study.examples.positions, learner.forecast(level=options.level)
+        )
     errors = learner.errors()
     lines = [sentences.model_line(options.model, learner.members), *map(sentences.error_line, errors)]
     return Outcome(table, tuple(learner.notes), lines, {"errors": list(map(asdict, errors))})
@@ -149,8 +178,7 @@ _COMMANDS: dict[str, Callable[[Study, Any, SimpleNamespace], Outcome]] = {
 }
 
 
-def _as_json(study: Study, outcome: Outcome, output: Path | None) -> dict[str, Any]:
-    data = {"output": str(output)} if output else {"table": json.loads(outcome.table.write_json())}
+def _as_json(study: Study, outcome: Outcome) -> dict[str, Any]:
     return {
         "version": 1,
         "labelled": int(study.examples.labelled.sum()),
@@ -158,5 +186,4 @@ def _as_json(study: Study, outcome: Outcome, output: Path | None) -> dict[str, A
         "columns": {column.name: column.role for column in study.columns},
         "notes": [*study.notes, *outcome.notes],
         **outcome.facts,
-        **data,
     }

@@ -1,13 +1,10 @@
 """Data on standard output; progress and sentences on standard error."""
 
 import sys
-from collections.abc import Iterable
-from typing import TypeVar
+from typing import TextIO
 
-from askwise.core.progress import Listener
+from askwise.core.progress import Bars
 from askwise.report.sentences import harmless
-
-T = TypeVar("T")
 
 
 def say(*lines: str) -> None:
@@ -15,20 +12,13 @@ def say(*lines: str) -> None:
         print(harmless(line), file=sys.stderr)
 
 
-def print_data(text: str) -> None:
+def print_data(text: str, out: TextIO | None = None) -> None:
     # Bytes, so that the data is UTF-8 whatever the console's code page.
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.flush()
+    out = out or sys.stdout
+    out.buffer.write(text.encode())
+    out.flush()
 
 
-class Terminal(Listener):
-    def track(self, steps: Iterable[T], total: int, label: str) -> Iterable[T]:
-        if not sys.stderr.isatty():
-            return steps
-        from rich.console import Console
-        from rich.progress import track
-
-        return track(steps, label, total, console=Console(stderr=True), transient=True)
-
+class Terminal(Bars):
     def notice(self, message: str) -> None:
         say(message)

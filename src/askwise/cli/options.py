@@ -49,7 +49,12 @@ Results = Annotated[
         help="Filled-in batch files. Their blanks count as pending; later files correct earlier.",
     ),
 ]
-Pool = Annotated[list[Path] | None, Option(metavar="FILES", help="Files of further candidates.")]
+Pool = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILES", help="Further candidates, of any size: files, a folder of Parquet, or a pattern in quotes."
+    ),
+]
 Model = Annotated[
     str,
     Option(metavar="NAME", help="blend, linear, forest, boosting, gp, network, or module:object for your own."),
@@ -79,6 +84,7 @@ Include = Annotated[list[str] | None, Option(metavar="ROWS", help="Ids, row numb
 Exclude = Annotated[list[str] | None, Option(metavar="ROWS", help="The same for rows that must be out.")]
 Seed = Annotated[int, Option(metavar="S", min=0, help="The same seed gives the same result.")]
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="How many cores to use.  [default: all]")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run fits and scans on this Dask cluster.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
 
 METHOD_HELP = "localised, halves, kalman, I, G, cluster, margin or random."

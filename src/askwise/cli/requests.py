@@ -2,19 +2,18 @@
 
 from types import SimpleNamespace
 
-import numpy as np
-
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
 from askwise.data.columns import Hints
+from askwise.data.naming import named_rows
 from askwise.data.request import Request
+from askwise.data.stores.opening import find_files
 from askwise.data.study import Study
-from askwise.learner.learner import MAX_BATCH
-from askwise.learner.order import Order, named_rows
+from askwise.learner.order import MAX_BATCH, Order
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 _USUAL_BATCH = 96
-_LISTS = ("ignore", "features", "group", "classes", "pool", "results")
+_LISTS = ("ignore", "features", "group", "classes", "include", "exclude")
 
 
 def read_request(options: SimpleNamespace, task: str | None) -> Request:
@@ -28,6 +27,8 @@ def read_request(options: SimpleNamespace, task: str | None) -> Request:
         non_numeric=options.non_numeric,
         decimal=_DECIMAL_MARKS.get(options.decimal),
         cost=getattr(options, "cost", None),
+        pool=find_files(getattr(options, "pool", None) or ()),
+        results=find_files(getattr(options, "results", None) or ()),
         hints=_hints(options),
         **{name: getattr(options, name, None) or () for name in _LISTS},
     )
@@ -59,9 +60,10 @@ def read_caps(options: SimpleNamespace) -> dict[str, int]:
 
 def read_order(options: SimpleNamespace, study: Study) -> tuple[Order, Mask]:
     """Return the order, and the rows to exclude."""
-    is_free = ~study.examples.labelled & ~study.pending
+    is_free, positions = ~study.examples.labelled & ~study.pending, study.examples.positions
     included, excluded = (
-        named_rows(rows or (), study.values, options.id, is_free) for rows in (options.include, options.exclude)
+        named_rows(rows or (), study.values, options.id, is_free, positions)
+        for rows in (options.include, options.exclude)
     )
-    rules = options.cost, options.spend, read_caps(options), options.require or (), np.flatnonzero(included)
+    rules = options.cost, options.spend, read_caps(options), options.require or (), positions[included]
     return Order(batch_size(options), options.goal or "learn", options.method, options.explore, *rules), excluded

@@ -19,14 +19,15 @@ class FitError(AskwiseError, RuntimeError):
     """The user's model raised an error, which is this one's ``__cause__``."""
 
 
-def listed(items: Iterable[object], most: int = 5) -> str:
-    """Join items for a message.
+def listed(items: Iterable[object], most: int = 5, total: int = 0) -> str:
+    """Join items for a message. They may be the first of a larger ``total``.
 
     >>> listed(range(7), most=2)
     '0, 1 and 5 more'
     """
     words = [str(item) for item in items]
-    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    total = max(total, len(words))
+    rest = f" and {total - most:,} more" if total > most else ""
     return ", ".join(words[:most]) + rest
 
 

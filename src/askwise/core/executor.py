@@ -1,21 +1,26 @@
-"""Runs every fit and scan.
+"""Runs every fit and scan: in threads, in processes or on a Dask cluster.
 
 Each job gets one BLAS thread and results come back in order, so that cores are never oversubscribed
 and no number depends on how many workers there are.
 """
 
-import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
+from itertools import chain
+from pathlib import Path
 from typing import Any, TypeVar
 
 import threadpoolctl
 
-from askwise.core.errors import require_count
+from askwise.core.cluster import connected, map_cluster
+from askwise.core.errors import InputError, require_count
+from askwise.core.parcel import pack, unpacked
 from askwise.core.progress import announce_duration, listening, track
 
 Item = TypeVar("Item")
@@ -25,19 +30,20 @@ Result = TypeVar("Result")
 PROCESS_PAYOFF_SECONDS = 2.5
 
 _workers: ContextVar[int | None] = ContextVar("askwise_workers", default=None)
+_client: ContextVar[Any] = ContextVar("askwise_client", default=None)
 _limited: ContextVar[bool] = ContextVar("askwise_thread_limit", default=False)
 
 
 @contextmanager
-def using_workers(workers: int | None) -> Iterator[None]:
-    """Use this many workers inside the block; ``None`` leaves the setting as it is."""
+def using_workers(workers: int | None, scheduler: Any = None) -> Iterator[None]:
+    """Use this many cores, and this Dask scheduler, inside the block; ``None`` leaves a setting as it is."""
     if workers is not None:
         require_count("workers", workers)
-    token = _workers.set(workers or _workers.get())
-    try:
+    with ExitStack() as stack:
+        stack.callback(_workers.reset, _workers.set(workers or _workers.get()))
+        if scheduler is not None and _client.get() is None:
+            stack.callback(_client.reset, _client.set(stack.enter_context(connected(scheduler))))
         yield
-    finally:
-        _workers.reset(token)
 
 
 def worker_count() -> int:
@@ -92,11 +98,6 @@ def chunks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
 
 
-def _run_alone(function: Callable[[Item], Result], item: Item) -> Result:
-    with using_workers(1), listening(), one_thread():
-        return function(item)
-
-
 def _prepare_thread() -> None:
     _workers.set(1)
     _limited.set(True)
@@ -116,39 +117,72 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], label
             pool.shutdown(cancel_futures=True)
 
 
-def map_processes(
+def map_fits(function: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+    """Map askwise's own fits: on the cluster if there is one, and else in threads."""
+    if _client.get() is None:
+        return map_threads(function, items, label)
+    return list(map_jobs(function, items, len(items), label))
+
+
+def map_jobs(
     function: Callable[[Item], Result],
-    items: Sequence[Item],
-    label: str,
-    seconds_each: float,
-    portable: Callable[[], bool] = lambda: True,
-) -> list[Result]:
-    """Map code that may not be safe in threads, in processes where they repay their start.
+    items: Iterable[Item],
+    total: int,
+    label: str | None,
+    seconds_each: float = 0.0,
+    portable: bool = True,
+    has_threads: bool = False,
+) -> Iterator[Result]:
+    """Map code that may not be safe in threads: on the cluster, or here until processes would repay their start.
 
-    ``portable`` says whether the jobs and their results can travel between processes.
+    ``items`` are drawn only a little ahead of the results. ``seconds_each`` is a guess, if there is one.
+    A function that ``has_threads`` uses every core by itself, and one that is not ``portable`` always runs here.
     """
-    seconds = seconds_each * len(items)
-    workers = min(worker_count(), len(items))
-    if workers < 2 or seconds < PROCESS_PAYOFF_SECONDS or not portable():
-        workers = 1
-    announce_duration(label, seconds / workers)
-    job = partial(_run_alone, function)
-    if workers == 1:
-        return list(track(map(job, items), len(items), label))
+    if (client := _client.get()) is None or not portable:
+        results = _map_locally(function, iter(items), total, label, seconds_each, portable and not has_threads)
+    elif parcel := pack(function):
+        results = map_cluster(client, _run_parcel, parcel, items)
+    else:
+        raise InputError("The model cannot be pickled, so it cannot be sent to the cluster. Leave the scheduler out.")
+    yield from track(results, total, label)
 
+
+def _map_locally(
+    function: Callable[[Item], Result],
+    items: Iterator[Item],
+    total: int,
+    label: str | None,
+    seconds_each: float,
+    portable: bool,
+) -> Iterator[Result]:
+    announced, last = label is None, None
+    for done, item in enumerate(items):
+        left, parcel = total - done, None
+        if portable and min(worker_count(), left) > 1 and seconds_each * left > PROCESS_PAYOFF_SECONDS:
+            portable = bool((parcel := pack(function)) and pack(item, last))
+        workers = min(worker_count(), left) if parcel and portable else 1
+        announced = announced or announce_duration(str(label), seconds_each * left / workers)
+        if parcel and portable:
+            yield from _map_processes(parcel, chain([item], items), workers)
+            return
+        began = time.perf_counter()
+        with listening(), one_thread():
+            last = function(item)
+        seconds_each = time.perf_counter() - began
+        yield last
+
+
+def _map_processes(parcel: bytes, items: Iterable[Any], workers: int) -> Iterator[Any]:
     import joblib
 
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        results = joblib.Parallel(workers, return_as="generator")(map(joblib.delayed(job), items))
-        return list(track(results, len(items), label))
+    with tempfile.TemporaryDirectory() as folder, joblib.parallel_config("loky", inner_max_num_threads=1):
+        (path := Path(folder, "parcel")).write_bytes(parcel)
+        # joblib would keep every large array of the items on disk until the end.
+        run = joblib.Parallel(workers, return_as="generator", max_nbytes=None, batch_size=1)
+        yield from run(joblib.delayed(_run_parcel)(folder, path.read_bytes, item) for item in items)
 
 
-def travels(*objects: object) -> bool:
-    """Say whether these can be sent to another process."""
-    import cloudpickle
-
-    try:
-        cloudpickle.dumps(objects, protocol=5, buffer_callback=lambda buffer: None)
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError):
-        return False
-    return True
+def _run_parcel(name: str, fetch: Callable[[], bytes], item: Any) -> Any:
+    function = unpacked(name, fetch)
+    with using_workers(1), listening(), one_thread():
+        return function(item)

@@ -13,9 +13,16 @@ def import_object(name: str, what: str) -> Any:
     """Look among the installed packages, and then in the current folder."""
     sys.path.append(str(Path.cwd()))
     try:
-        return pkgutil.resolve_name(name)
+        found = pkgutil.resolve_name(name)
     except Exception as error:
         raise InputError(f"Cannot load the {what} {name!r}: {type(error).__name__}: {error}") from error
+    module = sys.modules.get(name.partition(":")[0])
+    if module and Path(getattr(module, "__file__", None) or "/").parent == Path.cwd():
+        import cloudpickle
+
+        # Workers on other machines cannot import it.
+        cloudpickle.register_pickle_by_value(module)
+    return found
 
 
 def import_extra(module: str, extra: str, need: str) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from askwise.core.types import Array, Floats, Mask, Positions, Values
+from askwise.core.types import Array, Floats, Mask, Positions, Rows, Values
 
 if TYPE_CHECKING:
     import polars as pl
@@ -151,6 +151,7 @@ class Batch(Displayed):
     seeks: bool = False  # whether the picks seek the best rows, and not only a better model
     spent: float | None = None  # the sum of the rows' costs, if they have any
     explain: Callable[[], Insight] | None = field(default=None, repr=False)  # works out what the pictures need
+    picked: Rows = field(default=None, repr=False)  # the rows themselves; from files or a lazy frame, a polars frame
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"explain": None}

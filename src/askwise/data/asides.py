@@ -10,16 +10,16 @@ _SAMPLE_ROWS = 200
 _MOST_AT_FOOT = 10
 
 
-def without_asides(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Return the examples, and a description of each row that was left out."""
-    if frame.height < 4 or any(dtype != pl.String for dtype in frame.dtypes):
+def without_asides(frame: pl.DataFrame, head: bool = True, foot: bool = True) -> tuple[pl.DataFrame, list[str]]:
+    """Return the examples, and a description of each row that was left out. A part of a table may lack either end."""
+    if not (head or foot) or frame.height < 4 or any(dtype != pl.String for dtype in frame.dtypes):
         return frame, []
     sample = frame[1 : min(_SAMPLE_ROWS, frame.height - 1)]
     numeric = [values.name for values in sample if _share_of_numbers(values) > 0.8]
     first, end, left_out = 0, frame.height, []
-    if _is_units(frame[0], numeric):
+    if head and _is_units(frame[0], numeric):
         first, left_out = 1, [f"the units under the header ({_start(frame[0])})"]
-    while end > max(frame.height - _MOST_AT_FOOT, 3) and _is_footer(frame, end - 1, numeric):
+    while foot and end > max(frame.height - _MOST_AT_FOOT, 3) and _is_footer(frame, end - 1, numeric):
         end -= 1
         left_out.append(f"a line at the foot ({_start(frame[end])})")
     return frame[first:end], left_out

@@ -1,7 +1,7 @@
 """Deciding what each column of a table is, and turning the useful ones into plain typed columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -103,9 +103,18 @@ def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, s
     "?" stands for a column such as ``1,234`` when nothing settles it.
     """
     evidence = {values.name: cells.decimal_evidence(values) for values in frame if not is_own(values.name)}
-    proven = set(evidence.values()) - {None, "?"}
-    usual = stated or (proven.pop() if len(proven) == 1 else None)
+    usual = stated or _agreed(evidence.values())
     return {name: mark if mark in (".", ",") else usual or mark or "." for name, mark in evidence.items()}
+
+
+def proven_decimal_mark(frame: pl.DataFrame) -> str | None:
+    """Return the mark on which the columns that prove one agree."""
+    return _agreed(cells.decimal_evidence(values) for values in frame if not is_own(values.name))
+
+
+def _agreed(evidence: Iterable[str | None]) -> str | None:
+    proven = set(evidence) - {None, "?"}
+    return proven.pop() if len(proven) == 1 else None
 
 
 def require_decimal_mark(values: pl.Series, mark: str) -> str:
@@ -120,7 +129,9 @@ def require_decimal_mark(values: pl.Series, mark: str) -> str:
 
 def with_decimal_points(frame: pl.DataFrame, stated: str | None) -> pl.DataFrame:
     """Rewrite numbers without thousands marks or decimal commas, so that files from anywhere can be joined."""
-    rewritten = []
+    rewritten, text = [], (values for values in frame if values.dtype == pl.String)
+    if stated != "," and not any(values.str.contains(r",|\.\d{3}\.").any() for values in text):
+        return frame
     for name, mark in decimal_marks(frame, stated).items():
         values = frame[name]
         if values.dtype == pl.String and (require_decimal_mark(values, mark) == "," or values.str.contains(",").any()):
@@ -129,10 +140,13 @@ def with_decimal_points(frame: pl.DataFrame, stated: str | None) -> pl.DataFrame
     return frame.with_columns(rewritten)
 
 
-def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False) -> list[Column]:
-    """Give each column a role. ``trusted`` columns were named as features, so none is taken for an id."""
+def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False, total: int = 0) -> list[Column]:
+    """Give each column a role. ``trusted`` columns were named as features, so none is taken for an id.
+
+    If the frame is a sample, ``total`` says of how many rows.
+    """
     marks = decimal_marks(frame)
-    columns = [_describe(values, labelled, marks.get(values.name, "."), trusted) for values in frame]
+    columns = [_describe(values, labelled, marks.get(values.name, "."), trusted, total) for values in frame]
     if not trusted and not any(column.kind for column in columns):
         # A lone column that counts 1, 2, 3 is a grid of settings.
         again = describe_columns(frame, labelled, trusted=True)
@@ -143,9 +157,9 @@ def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False)
     return columns
 
 
-def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool, hints: Hints) -> list[Column]:
+def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool, hints: Hints, total: int = 0) -> list[Column]:
     """Describe a frame whose rows may not be all, and which the user's own model may read for itself."""
-    columns = describe_columns(frame, labelled)
+    columns = describe_columns(frame, labelled, total=total)
     nothing_else = not any(column.kind for column in columns)
     for place, (column, values) in enumerate(zip(columns, frame, strict=True)):
         if column.role == _CONSTANT and labelled.all():
@@ -160,7 +174,7 @@ def for_python(frame: pl.DataFrame, labelled: Mask, own_model: bool, hints: Hint
     return hints.apply(columns)
 
 
-def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Column:
+def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool, total: int = 0) -> Column:
     name = values.name
     if is_own(name):
         return Column(name, None, "written by askwise")
@@ -179,7 +193,11 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool) -> Co
     typed = column.read(values)
     if not trusted and typed.n_unique() == 1 and len(values) > 1:
         return Column(name, None, _CONSTANT)
-    if column.kind not in RICH_KINDS and not trusted and _is_identifier(values, typed.filter(~missing).drop_nulls()):
+    if (
+        column.kind not in RICH_KINDS
+        and not trusted
+        and _is_identifier(values, typed.filter(~missing).drop_nulls(), total)
+    ):
         return Column(name, None, IDENTIFIER)
     return column
 
@@ -222,7 +240,7 @@ def _typed(values: pl.Series, missing: Mask, mark: str) -> Column:
     return Column(name, kind, kind)
 
 
-def _is_identifier(values: pl.Series, typed: pl.Series) -> bool:
+def _is_identifier(values: pl.Series, typed: pl.Series, total: int) -> bool:
     """``typed`` holds the filled cells, as they were read."""
     named_so, distinct, filled = bool(_ID_NAME.search(values.name.strip())), typed.n_unique(), len(typed)
     if filled < len(values) / 2:
@@ -237,5 +255,8 @@ def _is_identifier(values: pl.Series, typed: pl.Series) -> bool:
     if distinct < filled or filled < _LEAST_ID_ROWS or values.dtype.is_float():
         return False
     # Row numbers, perhaps shuffled or with a few rows deleted; or codes such as 007.
-    counts_rows = np.ptp(numbers) < 1.2 * filled and (numbers.min() <= 2 or np.all(np.diff(numbers) > 0))
+    lowest = 2 + 10 * total / filled
+    counts_rows = np.ptp(numbers) < 1.2 * max(filled, total) and (
+        numbers.min() <= lowest or np.all(np.diff(numbers) > 0)
+    )
     return bool(counts_rows or (values.dtype == pl.String and values.str.contains(r"^\s*0\d").any()))

@@ -49,8 +49,26 @@ def number_by_first_row(keys: Values) -> Positions:
     return np.argsort(np.argsort(first))[codes]
 
 
+def turns(keys: Values) -> Positions:
+    """Count, for each key, how often it has come before.
+
+    >>> turns(np.array([7, 3, 7, 7]))
+    array([0, 0, 1, 2])
+    """
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), dtype=np.intp)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts
+
+
 def read_groups(groups: Any, count: int) -> Positions:
-    """Number the user's groups, which several columns may name together. A row without one is a group of its own."""
+    """Number the user's groups from 0."""
+    return number_by_first_row(group_keys(groups, np.arange(count)))
+
+
+def group_keys(groups: Any, positions: Positions) -> Values:
+    """Return a number for each row's group, which several columns may name together. A row without one is alone."""
+    count = len(positions)
     if np.ndim(groups) > 1:
         frame = as_frame(groups)
         groups = row_hashes(pl.DataFrame(np.asarray(groups), orient="row") if frame is None else frame)
@@ -58,9 +76,7 @@ def read_groups(groups: Any, count: int) -> Positions:
     if len(names) != count:
         raise InputError(f"groups has {len(names):,} entries for {count:,} rows.")
     text = names.cast(pl.String).str.strip_chars().fill_null("")
-    codes = text.rank("dense").to_numpy().astype(np.intp)
-    alone = text.is_in(["", "NaN"]).to_numpy()
-    return number_by_first_row(np.where(alone, -1 - np.arange(count), codes))
+    return np.where(text.is_in(["", "NaN"]).to_numpy(), positions.astype(np.uint64), text.hash().to_numpy())
 
 
 def join_groups(first: Positions, second: Positions) -> Positions:

@@ -9,7 +9,8 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Mask, Positions, Rows
 from askwise.data.duplicates import read_groups
-from askwise.data.rows import count_rows, take_rows
+from askwise.data.rows import count_rows, take_entries, take_rows
+from askwise.data.stores.store import Origin
 from askwise.data.targets import Target, read_targets
 
 # Validation data stays whole, even if it happens to be as long as the table.
@@ -24,9 +25,19 @@ class Examples:
     weights: Floats | None
     row_params: dict[str, Any]  # fit parameters with one entry per row
     fixed_params: dict[str, Any]
+    origin: Origin | None = None  # set if these are only some of the rows
 
     def __len__(self) -> int:
         return len(self.targets[0].values)
+
+    @property
+    def positions(self) -> Positions:
+        """Where each row is among all that the user gave."""
+        return np.arange(len(self)) if self.origin is None else self.origin.positions
+
+    @property
+    def failed(self) -> Mask:
+        return np.asarray(np.any([target.failed for target in self.targets], axis=0))
 
     @property
     def labelled(self) -> Mask:
@@ -59,21 +70,33 @@ def gather(
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
+    origin: Origin | None = None,
 ) -> Examples:
-    """Check what the user passed, and line it up by position."""
-    count = count_rows(X)
+    """Check what the user passed, and line it up by position.
+
+    With an ``origin``, ``X`` and ``y`` are its rows, and the other arguments have an entry for each row of its store.
+    """
+    count, positions = count_rows(X), None if origin is None else origin.positions
+    total = count if origin is None else len(origin.store)
+
+    def at_hand(values: Any, name: str) -> Any:
+        return values if positions is None or values is None else take_entries(values, positions, total, name)
+
+    groups, sample_weight = at_hand(groups, "groups"), at_hand(sample_weight, "sample_weight")
     if count == 0:
         raise InputError("X has no rows.")
-    targets = read_targets(np.full(count, np.nan) if y is None else y, task, non_numeric)
+    targets = read_targets(np.full(count, np.nan) if y is None else y, task, non_numeric, positions)
     if not targets or len(targets[0].values) != count:
         raise InputError(
             f"X has {count:,} rows and y has {len(targets[0].values) if targets else 0:,}. "
             "Give every row a place in y, with NaN or None where it has no label."
         )
     params = dict(fit_params or {})
-    by_row = {name: params.pop(name) for name in list(params) if _follows_rows(name, params[name], count)}
+    by_row = {
+        name: at_hand(params.pop(name), name) for name in list(params) if _follows_rows(name, params[name], total)
+    }
     weights = None if sample_weight is None else _read_weights(sample_weight, targets)
-    return Examples(X, targets, None if groups is None else read_groups(groups, count), weights, by_row, params)
+    return Examples(X, targets, None if groups is None else read_groups(groups, count), weights, by_row, params, origin)
 
 
 def _follows_rows(name: str, value: Any, count: int) -> bool:

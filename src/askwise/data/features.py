@@ -1,6 +1,8 @@
 """Whatever the user has as rows, as points: a narrow matrix of float32 features, and blocks for the wider kinds."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from askwise.core.types import Floats, Mask, Positions, Rows, Values
 from askwise.data.cells import is_missing
 from askwise.data.columns import RICH_KINDS, Column, Hints, for_python
 from askwise.data.encoding import Numbers, Table, hashed_text
+from askwise.data.forms import Form
 from askwise.data.frames import as_frame, as_values, is_absent
 from askwise.data.kinds.encoders import Encoder, make_encoder, typical_distance
 from askwise.data.points import Block, Points
@@ -27,10 +30,10 @@ _TEXT_DIMENSIONS = 2**16
 LONE_COLUMN = "X"
 
 
-def columns_of(rows: Rows, labelled: Mask, own_model: bool, hints: Hints) -> list[Column]:
+def columns_of(rows: Rows, labelled: Mask, own_model: bool, hints: Hints, total: int = 0) -> list[Column]:
     """Describe a frame's columns, or a list of strings of a known kind; other rows have none."""
     if (frame := as_frame(rows)) is not None:
-        return for_python(frame, labelled, own_model, hints)
+        return for_python(frame, labelled, own_model, hints, total)
     if _are_strings(rows) and any(isinstance(row, str) for row in rows):
         (column,) = for_python(_as_lone_column(rows), labelled, own_model, hints)
         return [column] if column.kind in RICH_KINDS else []
@@ -53,6 +56,7 @@ class Features:
         view: Callable[[Rows], Rows] | None = None,
     ) -> None:
         self._view: Callable[[Rows], Rows] | None = None
+        self._form, self._converts = Form(rows, [column.kind for column in columns]), False
         if view is not None:
             rows, labelled = _sampled(rows, labelled)
             rows, columns = view(rows), []
@@ -109,6 +113,23 @@ class Features:
             parts.insert(0, Points(X, (Block("", "the other columns", X / np.float32(self._distance)),)))
         return Points(np.hstack([part.X for part in parts]), tuple(block for part in parts for block in part.blocks))
 
+    def for_files(self) -> "Features":
+        """Return features that take the frames read from files, whatever form the model's rows had."""
+        features = copy.copy(self)
+        features._converts = True
+        return features
+
+    def as_inputs(self, rows: Rows) -> Rows:
+        return self._form.of(rows) if self._converts else rows
+
+    @contextmanager
+    def briefly(self, uses_cache: bool) -> Iterator[None]:
+        """Keep no description of the molecules, texts or images that are met inside the block."""
+        with ExitStack() as stack:
+            for described in filter(None, (encoder.described for encoder in self.encoders.values())):
+                stack.enter_context(described.briefly(uses_cache))
+            yield
+
     def identities(self, plain: Any) -> dict[str, Values]:
         """For each column of a wider kind, a number per row that is zero where its cell cannot be read."""
         found = {name: encoder.identities(plain[name]) for name, encoder in self.encoders.items()}
@@ -116,6 +137,7 @@ class Features:
 
     def plain(self, rows: Rows) -> Any:
         """Return the feature columns, unscaled: a typed polars frame, a matrix or a sparse matrix."""
+        rows = rows if self._form.has_names and self._view is None else self.as_inputs(rows)
         rows = rows if self._view is None else self._view(rows)
         frame = as_frame(rows)
         if self._used:

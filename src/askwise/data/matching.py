@@ -12,13 +12,21 @@ from askwise.data.columns import ROW_COLUMN
 
 
 def match_rows(
-    table: pl.DataFrame, results: pl.DataFrame, keys: list[str], path: Path, by_id: bool, awaited: Mask | None = None
+    table: pl.DataFrame,
+    results: pl.DataFrame,
+    keys: list[str],
+    path: Path,
+    by_id: bool,
+    awaited: Mask | None = None,
+    origin: Positions | None = None,
 ) -> Positions:
     """Trust a row number only if the ``keys`` there agree, and otherwise look the keys up.
 
     The table may have been sorted or extended since the batch was written. Among copies, ``awaited`` rows come first.
+    ``origin`` has the rows' own positions, if the table holds only some of the user's.
     """
-    positions = _numbered_rows(table, results, keys)
+    origin = np.arange(table.height) if origin is None else origin
+    positions = numbered_rows(table, results, keys, origin)
     lost = np.flatnonzero(positions < 0)
     if len(lost) == 0:
         return positions
@@ -34,11 +42,11 @@ def match_rows(
             matches = [match for match in matches if awaited[match]]
         described = ", ".join(f"{key}={results[key][row]!r}" for key in shared[:3])
         if not matches:
-            unknown.append(f"data row {row + 1} ({_difference(table, results[row], shared) or described})")
+            unknown.append(f"data row {row + 1} ({_difference(table, results[row], shared, origin) or described})")
         elif len(matches) > 1 and (by_id or table[matches].select(keys).n_unique() > 1):
             raise InputError(
                 f"Data row {row + 1} of {path} ({described}) matches data rows "
-                f"{listed(match + 1 for match in matches)} of the table. Keep {ROW_COLUMN}, or use a unique --id."
+                f"{listed(origin[matches] + 1)} of the table. Keep {ROW_COLUMN}, or use a unique --id."
             )
         else:
             positions[row] = next((match for match in matches if match not in taken), matches[0])
@@ -51,22 +59,22 @@ def match_rows(
     return positions
 
 
-def _numbered_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str]) -> Positions:
+def numbered_rows(table: pl.DataFrame, results: pl.DataFrame, keys: list[str], origin: Positions) -> Positions:
     """Return the position that each row's number gives, or -1 where that cannot be right."""
     if ROW_COLUMN not in results.columns:
         return np.full(results.height, -1)
     numbers = cells.numbers(results[ROW_COLUMN])
-    valid = (numbers >= 1) & (numbers <= table.height)
-    positions = np.where(valid, numbers - 1, 0).astype(np.intp)
+    positions = np.minimum(np.searchsorted(origin, numbers - 1), len(origin) - 1)
+    valid = origin[positions] == numbers - 1
     for key in keys:
         if key in results.columns:
             valid &= agree(table[key].gather(positions), results[key], rounding=1e-4)
     return np.where(valid, positions, -1)
 
 
-def _difference(table: pl.DataFrame, result: pl.DataFrame, keys: list[str]) -> str | None:
+def _difference(table: pl.DataFrame, result: pl.DataFrame, keys: list[str], origin: Positions) -> str | None:
     """Say how one result differs from the row that its number points at."""
-    position = int(_numbered_rows(table, result, [])[0])
+    position = int(numbered_rows(table, result, [], origin)[0])
     for key in keys if position >= 0 else []:
         if not agree(table[key][position : position + 1], result[key], rounding=1e-4).all():
             return f"{key} is {result[key][0]!r}, and {table[key][position]!r} in the table"
@@ -88,6 +96,14 @@ def canonical(values: pl.Series) -> pl.Series:
     return (
         numbers.round_sig_figs(15).cast(pl.String).zip_with(is_number, cells.category_keys(values)).alias(values.name)
     )
+
+
+def resembling(wanted: pl.DataFrame, table: pl.DataFrame) -> Mask:
+    """Find the rows of which every cell is among those of ``wanted`` in that column."""
+    rows = np.arange(table.height)
+    for values in wanted:
+        rows = rows[canonical(table[values.name].gather(rows)).is_in(canonical(values).implode()).to_numpy()]
+    return np.isin(np.arange(table.height), rows)
 
 
 def _lookup(table: pl.DataFrame, wanted: pl.DataFrame, loose: bool) -> list[list[int]]:

@@ -6,7 +6,8 @@ import io
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -24,6 +25,7 @@ FORMULA_START = r"[=+\-@\t\r]"
 
 _HEADER_SEARCH_ROWS = 50
 _BATCH_ROWS = 512
+_AS_POOL = "Put the labelled rows in a table of their own, and name the rest with --pool."
 
 
 class NoSuchColumnError(InputError):
@@ -49,29 +51,34 @@ def find_column(name: str, columns: Sequence[str], place: str = "the table") -> 
 def read_table(path: Path, expected: Sequence[str]) -> pl.DataFrame:
     """Read CSV, TSV, Excel, Parquet or a library. The header is the row that holds most of the ``expected`` names."""
     names = {loose(name) for name in expected}
-    try:
+    with blaming_file(path):
         if path.suffix.lower() in PARQUET_SUFFIXES:
             frame = _read_parquet(path)
-        elif is_library(path):
-            frame = read_library(_decoded(path), _inner_suffix(path), str(path))
         elif path.suffix.lower() in EXCEL_SUFFIXES:
             frame = under_header(_read_sheet(path, names), names, path)
         else:
-            frame = under_header(_read_text(path, names), names, path)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+            frame = read_text(_whole_text(path), names, path)
     if frame.is_empty():
         raise InputError(f"{path} has no rows of data.")
     return frame
 
 
-def _read_parquet(path: Path) -> pl.DataFrame:
+@contextmanager
+def blaming_file(path: Path) -> Iterator[None]:
     try:
-        lazy = pl.scan_parquet(path, glob=False)
-        _require_size(path, lazy.select(pl.len()).collect().item() * len(lazy.collect_schema()))
-        return lazy.collect()
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     except pl.exceptions.PolarsError as error:
+        if path.suffix.lower() not in PARQUET_SUFFIXES:
+            raise
         raise InputError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def _read_parquet(path: Path) -> pl.DataFrame:
+    lazy = pl.scan_parquet(path, glob=False)
+    _require_size(path, lazy.select(pl.len()).collect().item() * len(lazy.collect_schema()))
+    return lazy.collect()
 
 
 def _read_sheet(path: Path, names: set[str]) -> pl.DataFrame:
@@ -84,7 +91,7 @@ def _read_sheet(path: Path, names: set[str]) -> pl.DataFrame:
             return book.load_sheet(sheet, header_row=None, dtypes=kind, n_rows=rows).to_polars()
 
         scores = {
-            sheet: _find_header(load(sheet, "string", _HEADER_SEARCH_ROWS).rows(), names)[0][0]
+            sheet: find_header(load(sheet, "string", _HEADER_SEARCH_ROWS).rows(), names)[0][0]
             for sheet in book.sheet_names
         }
         best = [sheet for sheet, score in scores.items() if score == max(scores.values())]
@@ -105,34 +112,48 @@ def _read_sheet(path: Path, names: set[str]) -> pl.DataFrame:
 
 
 def is_library(path: Path) -> bool:
-    return _inner_suffix(path) in LIBRARY_SUFFIXES
+    return inner_suffix(path) in LIBRARY_SUFFIXES
 
 
-def _inner_suffix(path: Path) -> str:
+def inner_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _decoded(path: Path) -> str:
-    from charset_normalizer import from_bytes
+def open_bytes(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+
+def _whole_text(path: Path) -> str:
+    with open_bytes(path) as file:
         data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        raise TooLargeError(f"{path} holds more than the limit of 1 GB of text. Save it as Parquet.")
-    decoded = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+        raise TooLargeError(f"{path} holds more than the limit of 1 GB of text. {_AS_POOL}")
+    return decoded(data, path)
+
+
+def decoded(data: bytes, path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False)
+    if (best := match.best()) is None or "\0" in (text := str(best)):
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8), .xlsx or .parquet.")
     return text
 
 
-def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
-    text, done = _decoded(path), 0
-    batches = [pl.DataFrame()]
+def split_cells(text: str, delimiter: str, path: Path) -> pl.DataFrame:
+    """polars is ten times as fast, but takes neither rows longer than the first nor a quotation mark inside a cell."""
+    text, cell = text.rstrip("\x1a"), rf'(?:"(?:[^"]|"")*"|[^"{delimiter}\r\n]*)'
+    _require_size(path, text.count(delimiter))
+    if (
+        pl.Series([text]).str.contains(rf"\A(?:{cell}(?:[{delimiter}]|\r?\n))+{cell}\z").item()
+        and text[0] not in "\r\n"
+    ):
+        with suppress(pl.exceptions.PolarsError):
+            cells = pl.read_csv(text.encode(), has_header=False, separator=delimiter, infer_schema=False)
+            return cells.rename(dict(zip(cells.columns, map(str, range(cells.width)), strict=True)))
+    batches, done = [pl.DataFrame()], 0
     try:
-        lines = io.StringIO(text.rstrip("\x1a"), newline="")
-        rows = csv.reader(lines, delimiter=find_delimiter(text[: 2**20], names), strict=True)
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
         while batch := list(islice(rows, _BATCH_ROWS)):
             batches.append(as_cells(batch))
             done += len(batch)
@@ -142,15 +163,27 @@ def _read_text(path: Path, names: set[str]) -> pl.DataFrame:
             f"Cannot split {path} into cells within {_BATCH_ROWS} rows after row {done:,} ({error}). "
             "Look for a quotation mark that is not closed, or has text after it."
         ) from error
-    return without_defusing(pl.concat(batches, how="diagonal", rechunk=True))
+    return pl.concat(batches, how="diagonal", rechunk=True)
+
+
+def read_text(text: str, names: set[str], path: Path, delimiter: str | None = None) -> pl.DataFrame:
+    """Read the text of a table, or of a library."""
+    if is_library(path):
+        return read_library(text, inner_suffix(path), str(path))
+    cells = split_cells(text, delimiter or find_delimiter(text[: 2**20], names), path)
+    return under_header(without_defusing(cells) if "'" in text else cells, names, path)
 
 
 def find_delimiter(start: str, names: set[str]) -> str:
-    def header_score(delimiter: str) -> tuple[int, int]:
-        rows = csv.reader(io.StringIO(start, newline=""), delimiter=delimiter)
-        return _find_header(list(islice(rows, _HEADER_SEARCH_ROWS)), names)[0]
+    return max(",;\t|", key=lambda delimiter: find_header(top_rows(start, delimiter), names)[0])
 
-    return max(",;\t|", key=header_score)
+
+def top_rows(start: str, delimiter: str) -> list[list[str]]:
+    """Return the rows among which the header must be. Faults are left for the full reading to name."""
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(islice(csv.reader(io.StringIO(start, newline=""), delimiter=delimiter), _HEADER_SEARCH_ROWS))
+    return rows or [[]]
 
 
 def as_cells(rows: Sequence[Sequence[str]]) -> pl.DataFrame:
@@ -162,7 +195,7 @@ def without_defusing(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.select(pl.all().str.replace(f"^'({FORMULA_START})", "${1}"))
 
 
-def _find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[tuple[int, int], int]:
+def find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[tuple[int, int], int]:
     """Return the best row's score (expected names, then filled cells) and its place."""
     filled = [[loose(cell) for cell in row if cell and cell.strip()] for row in rows]
     scores = [(len(names.intersection(cells)), len(cells)) for cells in filled] or [(0, 0)]
@@ -173,7 +206,7 @@ def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.
     """Drop the title above the header, and empty rows and columns. Without ``names``, there is no title."""
     if cells.is_empty():
         return cells
-    place = 0 if names is None else _find_header(cells.head(_HEADER_SEARCH_ROWS).rows(), names)[1]
+    place = 0 if names is None else find_header(cells.head(_HEADER_SEARCH_ROWS).rows(), names)[1]
     header, body = cells.row(place), cells.slice(place + 1)
     filled = body.select(cs.all().str.contains(r"\S").fill_null(False))
     repeats_header = body.select(
@@ -202,4 +235,4 @@ def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.
 
 def _require_size(path: Path, cells: int) -> None:
     if cells > MAX_CELLS:
-        raise TooLargeError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Use a sample of its rows.")
+        raise TooLargeError(f"{path} has more than the limit of {MAX_CELLS:,} cells. {_AS_POOL}")

@@ -29,6 +29,8 @@ class Request:
     pool: Sequence[Path] = ()
     results: Sequence[Path] = ()
     cost: str | None = None
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
     hints: Hints = field(default_factory=Hints)
 
     @property

@@ -1,10 +1,13 @@
 """Counting, taking and joining rows without changing the kind of container that holds them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
+from array_api_compat import array_namespace
 from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
@@ -37,18 +40,54 @@ def take_rows(rows: Rows, positions: Positions) -> Any:
     return rows[np.asarray(positions)]
 
 
+def take_entries(values: Any, positions: Positions, count: int, name: str) -> Any:
+    """Take from an argument that must have an entry for each of ``count`` rows."""
+    if count_rows(values) != count:
+        raise InputError(f"{name} has {count_rows(values):,} entries for {count:,} rows.")
+    return take_rows(values, positions)
+
+
 def join_rows(parts: Sequence[Rows]) -> Rows:
-    """Stack arrays, or sparse matrices."""
+    """Stack rows of one kind, as ``take_rows`` gives them. Polars frames may differ in their columns."""
     if len(parts) == 1:
         return parts[0]
-    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    if isinstance(first := parts[0], pl.DataFrame):
+        return pl.concat(parts, how="diagonal_relaxed", rechunk=True)
+    if is_into_dataframe(first):
+        return nw.concat([nw.from_native(part, eager_only=True) for part in parts]).to_native()
+    if is_into_series(first):
+        columns = nw.concat([nw.from_native(part, series_only=True).to_frame() for part in parts])
+        return columns[:, 0].to_native()
+    if isinstance(first, Mapping):
+        return {name: join_rows([part[name] for part in parts]) for name in first}
+    if isinstance(first, list):
+        return [row for part in parts for row in part]
+    return sparse.vstack(parts, format="csr") if sparse.issparse(first) else array_namespace(first).concat(parts)
+
+
+def row_width(rows: Rows) -> int:
+    """Return about how many numbers one row takes up."""
+    if isinstance(rows, Mapping):
+        return sum(map(row_width, rows.values()))
+    if isinstance(rows, pl.DataFrame):
+        lists = rows.select(pl.selectors.nested())
+        return max(rows.width + int(lists.estimated_size()) // (4 * max(rows.height, 1)), 1)
+    if sparse.issparse(rows):
+        return int(2 * rows.nnz // max(rows.shape[0], 1) + 1)
+    return max(math.prod(getattr(rows, "shape", (1,))[1:]), 1)
 
 
 def as_mask(rows: Any, count: int, name: str) -> Mask:
-    given, mask = np.asarray(list(rows) if isinstance(rows, set) else rows), np.zeros(count, dtype=bool)
-    if given.dtype == bool and given.shape == mask.shape:
-        return given
+    mask = np.zeros(count, dtype=bool)
+    mask[as_positions(rows, count, name)] = True
+    return mask
+
+
+def as_positions(rows: Any, count: int, name: str) -> Positions:
+    """Read positions or a mask as sorted, distinct positions."""
+    given = np.asarray(list(rows) if isinstance(rows, set) else rows)
+    if given.dtype == bool and given.shape == (count,):
+        return np.flatnonzero(given)
     if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= count):
         raise InputError(f"{name} must hold positions from 0 to {count - 1:,}, or be a mask of all rows.")
-    mask[given.astype(np.intp)] = True
-    return mask
+    return np.unique(given.astype(np.intp))

@@ -15,6 +15,7 @@ from askwise.data.frames import as_series, as_values, named_columns
 
 MAX_CLASSES = 1_000
 NON_NUMERIC = ("bounds", "failures", "unmeasured")
+SIGNS = ("None", "none", "-")
 
 _FEW_VALUES = 30
 _FAILURE_WORDS = r"(?i)^(n\.?\s?d\.?|fail.*|err(or)?|bdl|[<>]?\s?lo[dq]|invalid|inactive|pending|tbd|#.*[!?]|x)$"
@@ -59,18 +60,33 @@ def output_slices(targets: list[Target]) -> list[slice]:
     return [slice(end - target.width, end) for target, end in zip(targets, ends, strict=True)]
 
 
-def read_targets(y: Any, task: str | None = None, non_numeric: str | None = None) -> list[Target]:
+def read_targets(
+    y: Any, task: str | None = None, non_numeric: str | None = None, positions: Positions | None = None
+) -> list[Target]:
     """Read one column of labels, or several. Targets that have been read pass through."""
     if isinstance(y, list) and y and isinstance(y[0], Target):
         return y
-    columns = named_columns(y)
-    if columns is None:
-        values = as_values(y)
-        if values.ndim not in (1, 2):
-            raise InputError("y must hold one label per row, or one column per target.")
-        name = getattr(y, "name", None) or "y"
-        columns = {str(name): y} if values.ndim == 1 else {f"y{place}": part for place, part in enumerate(values.T)}
-    return [read_target(column, name, task, non_numeric) for name, column in columns.items()]
+    return [
+        read_target(column, name, task, non_numeric, positions=positions) for name, column in target_columns(y).items()
+    ]
+
+
+def target_columns(y: Any) -> dict[str, Any]:
+    if (columns := named_columns(y)) is not None:
+        return columns
+    values = as_values(y)
+    if values.ndim not in (1, 2):
+        raise InputError("y must hold one label per row, or one column per target.")
+    name = getattr(y, "name", None) or "y"
+    return {str(name): y} if values.ndim == 1 else {f"y{place}": part for place, part in enumerate(values.T)}
+
+
+def may_be_result(column: pl.Series, marks: Collection[str] = SIGNS) -> Mask:
+    """Find the cells that are not plainly blank. The ``marks`` could be classes."""
+    filled = ~cells.is_missing(column)
+    return np.asarray(
+        filled | cells.stripped(column).is_in(list(marks)).fill_null(False) if column.dtype == pl.String else filled
+    )
 
 
 def read_target(
@@ -81,8 +97,12 @@ def read_target(
     *,
     typed_by_hand: bool = False,
     keep: Collection[str] = (),
+    positions: Positions | None = None,
 ) -> Target:
-    """``typed_by_hand`` merges classes that differ in spacing or case; ``keep`` names marks that are classes."""
+    """``typed_by_hand`` merges classes that differ in spacing or case; ``keep`` names marks that are classes.
+
+    ``positions`` are the rows' own, if they are only some of the user's.
+    """
     if task is not None:
         require_choice("task", task, ("regression", "classification"))
     if non_numeric is not None:
@@ -99,7 +119,7 @@ def read_target(
 
     if task != "classification" and (task or _is_numeric(series, ~missing & ~odd, odd)):
         require_decimal_mark(series, decimal)
-        target = _numeric_target(series, numbers, odd, non_numeric)
+        target = _numeric_target(series, numbers, odd, non_numeric, positions)
         if task or not _is_two_classes(target):
             return target
         if odd.any():
@@ -120,11 +140,16 @@ def _is_numeric(series: pl.Series, plain: Mask, odd: Mask) -> bool:
     return bool(plain.sum() >= 0.3 * odd.sum() or (words.str.contains(_FAILURE_WORDS) | cells.is_bound(words)).all())
 
 
-def _numeric_target(series: pl.Series, numbers: Floats, odd: Mask, non_numeric: str | None) -> Target:
+def _numeric_target(
+    series: pl.Series, numbers: Floats, odd: Mask, non_numeric: str | None, positions: Positions | None
+) -> Target:
     failed, notes = np.zeros(len(series), dtype=bool), []
     if odd.any():
         if non_numeric is None:
-            where = listed(f"{series[int(row)]!r} in data row {row + 1:,}" for row in np.flatnonzero(odd))
+            rows = np.flatnonzero(odd) if positions is None else positions[odd]
+            where = listed(
+                f"{cell!r} in data row {row + 1:,}" for cell, row in zip(series.filter(odd), rows, strict=True)
+            )
             raise InputError(
                 f"The target {series.name!r} is not a number everywhere: {where}. Say how to take such cells with "
                 "--non-numeric (non_numeric= in Python): 'bounds' reads >100 as 100 and other text as a failure, "
@@ -170,7 +195,7 @@ def _class_target(
     if series.dtype == pl.String:
         text = cells.stripped(series).fill_null("")
         # A mark is a class if it is named so, or reads as one while real blanks show the candidates.
-        signs = ["None", "none", "-"] if (text == "").any() else []
+        signs = SIGNS if (text == "").any() else ()
         kept = text.is_in([*keep, *signs]).to_numpy()
         for mark in text.filter(cells.is_missing(text) & (text != "")).unique().sort():
             if mark in (*keep, *signs):

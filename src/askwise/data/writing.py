@@ -3,8 +3,11 @@
 import gzip
 import io
 import os
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -13,6 +16,7 @@ from askwise.core.errors import InputError, TooLargeError
 from askwise.data.cells import is_missing, numbers, stripped
 from askwise.data.columns import ROW_COLUMN, is_own
 from askwise.data.reading import FORMULA_START, PARQUET_SUFFIXES, loose, read_table
+from askwise.data.rows import join_rows
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL_LENGTH = 1_048_575, 16_384, 32_767
@@ -39,33 +43,72 @@ def check_destination(path: Path, inputs: Iterable[Path], table: bool = True) ->
 
 def write_table(frame: pl.DataFrame, path: Path, targets: Sequence[str] = ()) -> None:
     """Write in the format of the extension, unless the file there holds results that ``frame`` lacks."""
-    suffix = _format_of(path)
     require_no_results(path, frame, targets)
-    if suffix == ".xlsx":
-        data = _workbook(frame)
-    elif suffix in PARQUET_SUFFIXES:
-        frame.write_parquet(buffer := io.BytesIO())
-        data = buffer.getvalue()
-    else:
-        text = as_text(frame, _SEPARATORS[suffix])
-        # Without the byte order mark, Excel shows "µM" as "ÂµM".
-        data = text.encode("utf-8" if text.isascii() else "utf-8-sig")
-    write_bytes(gzip.compress(data, 6) if path.suffix.lower() == ".gz" else data, path)
+    write_parts(iter([frame]), path)
+
+
+def write_parts(parts: Iterator[pl.DataFrame], path: Path) -> int:
+    """Write one table that comes in parts, and return how many rows it has."""
+    suffix, count = _format_of(path), 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal count
+        for part in parts:
+            count += part.height
+            if suffix == ".xlsx" and (count > _EXCEL_ROWS or part.width > _EXCEL_COLUMNS):
+                raise TooLargeError(f"{count:,} x {part.width:,} cells do not fit a sheet. Write .csv or .parquet.")
+            yield part
+
+    with _replacing(path) as file:
+        if suffix == ".xlsx":
+            file.write(_workbook(join_rows(list(counted()))))
+        elif suffix in PARQUET_SUFFIXES:
+            _write_parquet(counted(), file, path.resolve().parent)
+        else:
+            with gzip.GzipFile("", "wb", 6, file) if path.suffix.lower() == ".gz" else nullcontext(file) as out:
+                _write_text(counted(), _SEPARATORS[suffix], out)
+    return count
+
+
+def _write_text(parts: Iterator[pl.DataFrame], separator: str, file: Any) -> None:
+    first = as_text(next(parts), separator)
+    # Without the byte order mark, Excel shows "µM" as "ÂµM".
+    file.write(first.encode("utf-8" if first.isascii() else "utf-8-sig"))
+    for part in parts:
+        file.write(as_text(part, separator, header=False).encode())
+
+
+def _write_parquet(parts: Iterator[pl.DataFrame], file: BinaryIO, beside: Path) -> None:
+    """polars cannot add to a file, so the parts wait on disk."""
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".askwise-") as folder:
+        paths: list[Path] = []
+        for part in parts:
+            paths.append(Path(folder, f"{len(paths)}.parquet"))
+            part.write_parquet(paths[-1], compression="lz4", statistics=False)
+        pl.concat(
+            [pl.scan_parquet(own, glob=False) for own in paths], how="diagonal_relaxed", parallel=False
+        ).sink_parquet(file)
 
 
 def write_bytes(data: bytes, path: Path) -> None:
+    with _replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
     final = path.resolve()
     draft = final.with_name(f".{final.name}.{os.getpid()}.part")
     try:
         with draft.open("wb") as file:
             if final.exists():
                 draft.chmod(final.stat().st_mode)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(final)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -97,8 +140,6 @@ def _defuse(cells: pl.Series) -> pl.Series:
 def _workbook(frame: pl.DataFrame) -> bytes:
     import xlsxwriter
 
-    if frame.height > _EXCEL_ROWS or frame.width > _EXCEL_COLUMNS:
-        raise TooLargeError(f"{frame.height:,} x {frame.width:,} cells do not fit a sheet. Write .csv or .parquet.")
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("askwise"), book.add_format({"bold": True})

@@ -37,11 +37,11 @@ class Allowance:
         has_room = [room[groups] > 0 for groups, room in self.caps]
         return np.asarray(np.all([self.costs * (1 - 1e-9) <= max(self.money, 0), *has_room], axis=0))
 
-    def appeal(self, n: int) -> Floats:
+    def appeal(self, n: int, usual_cost: float | None = None) -> Floats:
         """Return a factor on each row's worth. Below the money for each of ``n`` picks, cheaper is no better."""
-        if not self.costs.any():
+        if not (usual_cost := usual_cost or float(self.costs.sum()) / max(len(self.costs), 1)):
             return self.odds
-        floor = max(self.money / n if np.isfinite(self.money) else 0, 0.01 * float(self.costs.mean()))
+        floor = max(self.money / n if np.isfinite(self.money) else 0, 0.01 * usual_cost)
         return np.asarray(self.odds * floor / np.maximum(self.costs, floor))
 
     def first_allowed(self, order: Positions, n: int) -> Positions:

@@ -45,12 +45,17 @@ class Front:
         return np.asarray(np.minimum.reduce(list(each)))
 
 
-def worth(values: Floats, n: int, odds: Floats) -> Floats:
-    """Return something like the chance of being among the ``n`` best, where each row counts by its odds."""
+def standard(values: Floats, n: int, odds: Floats) -> tuple[float, float]:
+    """Return the level of the ``n``-th best, where each row counts by its odds, and a step that matters there."""
     order = np.argsort(-values)
     places = np.searchsorted(odds[order].cumsum(), np.array([1, n, 4 * n + 20]) * odds.max())
     first, level, lower = values[order[np.minimum(places, len(order) - 1)]]
-    lead = (values - level) / (max(first - lower, 1e-9) / 8)
+    return level, max(first - lower, 1e-9) / 8
+
+
+def worth(values: Floats, level: float, step: float) -> Floats:
+    """Return something like the chance of reaching the level."""
+    lead = (values - level) / step
     # The second term keeps the order where the first has levelled off.
     return np.asarray(expit(lead) + 1e-3 * np.where(lead > 0, 1 + lead, 1 / (1 + lead**2)))
 
@@ -76,7 +81,8 @@ class Optimistic:
         rows = rows[self._twins[rows] == self._twins[rows].min()]
         self._values = promise.means + promise.optimism * np.sqrt(np.maximum(self._variance / self._first, 0))[:, None]
         if promise.means.shape[1] == 1:
-            scores = worth(self._values[rows, 0], self._left, self._candidates.odds_of(rows))
+            values = self._values[rows, 0]
+            scores = worth(values, *standard(values, self._left, self._candidates.odds_of(rows)))
         else:
             # Rows just short of the front still count, for when no row is beyond it.
             scores = np.logaddexp(0, 30 * (self._front.reach(self._values[rows]) - self._best)).mean(axis=1)

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from askwise.core.errors import InputError, listed, require_choice
+from askwise.core.errors import InputError, require_choice
+from askwise.core.executor import using_workers
 from askwise.core.results import Batch
-from askwise.core.types import Floats, Mask, Rows
+from askwise.core.types import Floats, Rows
 from askwise.data.columns import Hints
 from askwise.data.examples import Examples, gather
 from askwise.data.features import LONE_COLUMN
-from askwise.data.pool import Chunk
-from askwise.data.rows import as_mask, count_rows
+from askwise.data.rows import as_positions, take_rows
+from askwise.data.stores.at_hand import AtHand, at_hand
+from askwise.learner.choosing import candidates_of, pick_own_rows
 from askwise.learner.goals import read_goals
 from askwise.learner.learner import Learner
 from askwise.learner.order import Order
 from askwise.models.adapter import check_model, task_of
 from askwise.models.deep.estimator import as_estimator
-from askwise.models.named import NAMES
+from askwise.models.named import NAMES, OnFeatures
 
 
 def fit(
@@ -34,6 +36,7 @@ def fit(
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
     workers: int | None = None,
+    scheduler: Any = None,
     device: Any = None,
     kinds: Mapping[str, str] | str | None = None,
     encoder: Mapping[str, str] | str | None = None,
@@ -41,8 +44,9 @@ def fit(
     """Fit a model on the rows whose ``y`` is not NaN or None.
 
     Args:
-        X: An array, a sparse matrix, a pandas or polars frame, or a list of strings.
-        y: One label per row, or a column for each of several targets.
+        X: An array, a sparse matrix, a pandas or polars frame, or a list of strings. Or rows that need not
+            fit in memory: a path or pattern of files, a memory-mapped array or a polars lazy frame.
+        y: One label per row, a column for each of several targets, or the name of a column of ``X``.
         model: By default a blend made for few labels. Else ``"linear"``, ``"forest"``, ``"boosting"``,
             ``"gp"`` or ``"network"``; an estimator; a torch or Keras network; or
             a function ``train(X, y)`` that returns a model.
@@ -52,12 +56,17 @@ def fit(
         non_numeric: How to take cells such as ``">100"`` or ``"failed"`` in a numeric target:
             ``"bounds"``, ``"failures"`` or ``"unmeasured"``.
         workers: How many cores to use; all by default. No result depends on it.
+        scheduler: A Dask scheduler's address, or a client, on whose workers fits and scans then run.
         device: Where a torch network, and the selection, should run, such as ``"cuda"``.
         kinds: What columns hold, where askwise does not tell rightly, such as ``{"structure": "smiles"}``.
         encoder: A pretrained model for text, or one for each named column; ``"auto"`` is a small one.
     """
-    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric, device)
-    return Learner(examples, model, seed, workers, read_hints(kinds, encoder))
+    with using_workers(workers, scheduler):
+        given = at_hand(X, y, {})
+        model, examples = read_arguments(given, model, task, groups, sample_weight, fit_params, non_numeric, device)
+        learner = Learner(examples, model, seed, workers, read_hints(kinds, encoder), scheduler=scheduler)
+    learner.notes[:0] = given.notes
+    return learner
 
 
 def pick(
@@ -84,6 +93,7 @@ def pick(
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
     workers: int | None = None,
+    scheduler: Any = None,
     device: Any = None,
     kinds: Mapping[str, str] | str | None = None,
     encoder: Mapping[str, str] | str | None = None,
@@ -109,25 +119,34 @@ def pick(
     >>> bool(X[pick(X, y, n=3).rows].min() > 0.2)
     True
     """
-    included = np.flatnonzero(as_mask(include, count_rows(X), "include"))
-    order = Order(n, goal, method, explore, cost, spend, max_per, require, included)
+    order = Order(n, goal, method, explore, cost, spend, max_per, require)
     if predictions is not None and model is not None:
         raise InputError("Give either model= or predictions=, not both.")
     if predictions is not None and task is None and np.ndim(y) <= 1 and np.shape(predictions)[1:] > (1,):
         task = "classification"
-    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric, device)
-    if predictions is not None:
-        examples, predictions = _with_predictions(examples, predictions)
-    waiting = as_mask(pending, len(examples), "pending")
-    read_goals(goal, examples.targets)  # a misspelt goal should not wait for the fit
-    offered = candidates_of(examples, waiting, as_mask(exclude, len(examples), "exclude"))
-    learner = Learner(examples, model, seed, workers, read_hints(kinds, encoder), predictions)
-    return pick_own_rows(learner, examples, offered, waiting, order, X)
+    with using_workers(workers, scheduler):
+        given = at_hand(X, y, {"include": include, "pending": pending})
+        model, examples = read_arguments(given, model, task, groups, sample_weight, fit_params, non_numeric, device)
+        count, positions = len(given.origin.store) if given.origin else len(examples), examples.positions
+        if predictions is not None:
+            examples, predictions = _with_predictions(examples, predictions, count)
+        order = replace(order, include=as_positions(include, count, "include"))
+        barred, waiting = (
+            as_positions(exclude, count, "exclude"),
+            np.isin(positions, as_positions(pending, count, "pending")),
+        )
+        read_goals(goal, examples.targets)  # a misspelt goal should not wait for the fit
+        offered = candidates_of(examples, waiting, np.isin(positions, barred))
+        own = predictions if predictions is None or count == len(examples) else predictions[positions]
+        learner = Learner(examples, model, seed, workers, read_hints(kinds, encoder), own)
+        batch = pick_own_rows(learner, examples, offered, waiting, order, given.X, barred, predictions)
+    if given.stored is not None and not given.origin:
+        batch = replace(batch, picked=take_rows(given.stored, batch.rows))
+    return replace(batch, notes=(*given.notes, *batch.notes))
 
 
 def read_arguments(
-    X: Rows,
-    y: Any,
+    given: AtHand,
     model: Any,
     task: str | None,
     groups: Any,
@@ -144,45 +163,24 @@ def read_arguments(
         raise InputError("fit_params are for a model of your own; askwise's take none.")
     else:
         require_choice("model", model, NAMES)
-    return model, gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params, non_numeric)
+    X, y = given.X, given.y
+    examples = gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params, non_numeric, given.origin)
+    return OnFeatures.of(model) if given.is_text and not isinstance(model, str) else model, examples
 
 
 def read_hints(kinds: Mapping[str, str] | str | None, encoder: Mapping[str, str] | str | None) -> Hints:
     return Hints({LONE_COLUMN: kinds} if isinstance(kinds, str) else kinds or {}, encoder)
 
 
-def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:
-    """Return the rows with no label; if there are none, those that lack a label for some target."""
-    unavailable = pending | excluded | np.any([target.failed for target in examples.targets], axis=0)
-    for wanting in ~examples.labelled, np.any([~target.labelled for target in examples.targets], axis=0):
-        if (wanting & ~unavailable).any():
-            return np.asarray(wanting & ~unavailable)
-    raise InputError(
-        "There are no candidates: every row is labelled, pending, failed or excluded. "
-        "Add rows whose target is blank, or name a file of them with --pool."
-    )
-
-
-def pick_own_rows(
-    learner: Learner, examples: Examples, offered: Mask, pending: Mask, order: Order, table: Rows
-) -> Batch:
-    """Pick among the rows that the learner was given."""
-    if (clashing := order.include[~offered[order.include]]).size:
-        raise InputError(
-            f"Data row {listed(clashing + 1)} must be included, but is labelled, pending, failed or excluded."
-        )
-    # A failed row counts as asked for, so that neither its copies nor its near twins are next.
-    asked = (pending | np.any([target.failed for target in examples.targets], axis=0)) & ~examples.labelled
-    waiting = Chunk(learner.pool, np.flatnonzero(asked & ~learner.pool.unreadable))
-    return learner.pick_among(learner.pool, np.flatnonzero(offered), waiting, order, table)
-
-
-def _with_predictions(examples: Examples, predictions: Any) -> tuple[Examples, Floats]:
+def _with_predictions(examples: Examples, predictions: Any, count: int) -> tuple[Examples, Floats]:
     """Check the predictions, and widen the classes to those that they have columns for."""
-    values, target = np.asarray(predictions, dtype=float), examples.targets[0]
-    if values.ndim not in (1, 2) or len(values) != len(examples) or not np.isfinite(values[~examples.labelled]).all():
-        raise InputError(f"predictions must have {len(examples):,} rows, finite for every candidate.")
-    values = values.reshape(len(values), -1)
+    given, target = np.asarray(predictions, dtype=float), examples.targets[0]
+    values = given.reshape(count, -1) if given.ndim in (1, 2) and len(given) == count else None
+    if (
+        values is None
+        or not np.isin(np.flatnonzero(~np.isfinite(values).all(axis=1)), examples.positions[examples.labelled]).all()
+    ):
+        raise InputError(f"predictions must have {count:,} rows, finite for every candidate.")
     if target.task == "classification" and len(examples.targets) == 1:
         values = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
         if np.nanmin(values) < 0 or np.nanmax(np.abs(values.sum(axis=1) - 1)) > 0.01:

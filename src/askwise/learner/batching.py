@@ -4,16 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from askwise.core.types import Positions, Values
+from askwise.core.types import Floats, Positions, Values
 from askwise.data.pool import Chunk
 from askwise.learner.picking import Picker, Picks
 from askwise.learner.shortlist import merge_duplicates
 
 
 def assemble(
-    picker: Picker, candidates: Positions, seen: Values, include: Positions, n: int, method: str
+    picker: Picker, candidates: Positions, weights: Floats, seen: Values, include: Positions, n: int, method: str
 ) -> tuple[Picks, int]:
-    """Return the picks, and how many of the last repeat other rows. ``seen`` holds the hashes of rows asked for."""
+    """Return the picks, and how many of the last repeat other rows.
+
+    ``weights`` say how many rows each of the pool's stands for, and ``seen`` holds the hashes of rows asked for.
+    """
     pool, allowance = picker.pool, picker.allowance
     rows, gain = include, np.zeros(len(include))
     seen, candidates = np.append(seen, pool.hashes[include]), candidates[~np.isin(candidates, include)]
@@ -21,7 +24,9 @@ def assemble(
     while len(rows) < n:
         left = allowance.after(rows)
         candidates = candidates[left.allows()[candidates]]
-        distinct = merge_duplicates(candidates, pool.hashes[candidates], seen, picker.seed, allowance.costs[candidates])
+        distinct = merge_duplicates(
+            candidates, pool.hashes[candidates], seen, picker.seed, allowance.costs[candidates], weights[candidates]
+        )
         picks = Picks(distinct.fresh, np.zeros(0))
         if len(distinct.fresh):
             current = replace(picker, pending=[*picker.pending, Chunk(pool, rows)], allowance=left)

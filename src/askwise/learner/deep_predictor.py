@@ -66,6 +66,10 @@ class DeepPredictor(Guided):
         outputs = self._scaled(max(options, key=lambda values: np.nansum((values - self.examples.outputs) ** 2)))
         return [own[guide.rows] for own, guide in zip(outputs, self.guides, strict=True)]
 
+    @property
+    def is_portable(self) -> bool:
+        return self._model.device is None
+
     def inputs(self, chunk: Chunk) -> Rows:
         return chunk.inputs
 
@@ -73,6 +77,8 @@ class DeepPredictor(Guided):
         return self._scaled(self._fitted.outputs(chunk.inputs))
 
     def opinions(self, chunk: Chunk, quick: bool) -> Opinions:
+        if self._is_rough:
+            return super().opinions(chunk, quick)
         if self._has_guides or (quick and self.classifies):
             outputs, doubts = super().opinions(chunk, quick)
         else:

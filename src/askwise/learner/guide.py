@@ -1,5 +1,6 @@
 """askwise's own model of one target. It is the default model, and guides the picks for any other."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -59,6 +60,12 @@ class Guide:
         """Return the prediction and the members' disagreement, each rows x outputs."""
         mean, variance = self.blend.screen(X) if quick else self.blend.assess(X)
         return self._bounded(mean + self._shift), variance
+
+    def rough(self) -> "Guide":
+        """Return a copy that is quick to send and to run, and has no rows."""
+        light = copy.copy(self)
+        light.blend, light.lesson = self.blend.rough(), replace(self.lesson, X=np.empty((len(self.rows), 0)), blocks=())
+        return light
 
     def final_gain(self) -> float:
         """Return the final model's error over the held-out one.

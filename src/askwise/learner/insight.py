@@ -7,8 +7,8 @@ import numpy as np
 from askwise.core.executor import one_thread
 from askwise.core.results import Check, Insight
 from askwise.core.seeds import generator
-from askwise.core.types import Floats, Positions
-from askwise.data.pool import Chunk, Pool
+from askwise.core.types import Floats
+from askwise.data.pool import Chunk
 from askwise.learner.goals import Aim
 from askwise.models.kernels import distances
 
@@ -19,10 +19,10 @@ _SAMPLE_ROWS = 1_500
 _SUSPECT_DEVIATIONS, _SUSPECT_CHANCE = 4.0, 0.1
 
 
-def explain(learner: "Learner", pool: Pool, candidates: Positions, picked: Positions, aims: list[Aim]) -> Insight:
+def explain(learner: "Learner", candidates: Chunk, batch: Chunk, aims: list[Aim]) -> Insight:
     with one_thread():
         rng = generator(0, "insight")
-        sample, batch = Chunk(pool, rng.permutation(candidates)[:_SAMPLE_ROWS]), Chunk(pool, picked)
+        sample, picked = Chunk(candidates.pool, rng.permutation(candidates.positions)[:_SAMPLE_ROWS]), batch.positions
         known = learner.labelled.X[rng.permutation(len(learner.labelled.X))[:_SAMPLE_ROWS]]
         process = learner.predictor.guides[0].blend.process if len(known) else None
         parts = [X * (np.sqrt(process.kernel.relevance) if process else 1) for X in (known, sample.X, batch.X)]
@@ -73,7 +73,7 @@ def _check(learner: "Learner") -> Check:
     predictor, judge = learner.predictor, learner.judges[0]
     guide, scale, held_out = predictor.guides[0], predictor.scales[0], predictor.held_out[0][:_SAMPLE_ROWS]
     places = guide.rows[:_SAMPLE_ROWS]
-    target, rows = guide.target.take(places), learner.labelled.positions[places]
+    target, rows = guide.target.take(places), learner.pool.in_store(learner.labelled.positions[places])
     if guide.lesson.classify:
         chance = np.vecdot(judge.probabilities(held_out), target.as_outputs())
         suspects = np.argsort(chance)[: np.sum(chance < _SUSPECT_CHANCE / target.width)]

@@ -7,11 +7,11 @@ from askwise.core.errors import InputError
 from askwise.core.types import Floats, Positions
 from askwise.data.duplicates import number_by_first_row
 from askwise.data.frames import as_series
+from askwise.data.naming import Condition
 from askwise.data.pool import Chunk, Pool
 from askwise.data.targets import Target
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
-from askwise.learner.order import Condition
 from askwise.learner.predictors import Predictor
 
 _LEAST_OF_EACH = 3

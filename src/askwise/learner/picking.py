@@ -35,11 +35,15 @@ METHODS = {
 }
 PLAIN_METHODS = ("I", "G", "cluster")
 
-SHORTLIST_ROWS = 5_000
+_SHORTLIST_ROWS = 5_000
 # Doubt about classes lies on few rows, so fewer are enough.
 _CLASS_SHORTLIST_ROWS = 1_500
 _LANDMARKS = 256
 _KERNEL_SHARE = 0.35
+
+
+def shortlist_size(n: int) -> int:
+    return max(_SHORTLIST_ROWS, 3 * n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +69,12 @@ class Picker:
         if method == "random":
             order = self.allowance.first_allowed(generator(self.seed, "random").permutation(rows), n)
             return Picks(order, np.zeros(len(order)))
-        size, appeal = max(SHORTLIST_ROWS, 3 * n), self.allowance.take(rows).appeal(n)
+        size, appeal = shortlist_size(n), self.allowance.take(rows).appeal(n)
         if not self._is_informed:
-            kept, _ = sample_by_doubt(appeal - appeal.min(), size, self.seed)
-            return self._localised(rows[kept], np.zeros(len(kept)), counts[kept], n)
+            kept, stands_for = sample_by_doubt(appeal - appeal.min(), counts, size, self.seed)
+            return self._localised(
+                rows[kept], np.zeros(len(kept)), counts[kept] * (1 if np.ptp(appeal) else stands_for), n
+            )
         if self.predictor and self.seeks:
             return self._sought(self.predictor, rows, n)
         if method == "margin":
@@ -79,7 +85,7 @@ class Picker:
 
         if len(rows) > size:
             doubt, importance = self._doubt(rows, quick=True)
-            kept, stands_for = sample_by_doubt(doubt * importance * appeal, size, self.seed)
+            kept, stands_for = sample_by_doubt(doubt * importance * appeal, counts, size, self.seed)
             rows, counts, appeal = rows[kept], counts[kept] * stands_for, appeal[kept]
         if self.predictor and method in (*PLAIN_METHODS, "kalman"):
             return self._plain(self.predictor, rows, counts, n, method)

@@ -1,8 +1,9 @@
 """The model whose predictions count: askwise's own, one that it refits, or predictions handed in."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Predictor:
         self.guides, self.examples, self._seed = guides, examples, seed
         self.classifies = all(guide.lesson.classify for guide in guides)
         self.scales = [guide.scale for guide in guides]
-        self.is_judged_cheaply = True
+        self.is_judged_cheaply, self._is_rough = True, False
         self.spread_name = "the margins between classes" if self.classifies else "the members' disagreement"
         self._model: Any = GuideEstimator(guides[0].lesson.sources, guides[0].target.task, seed)
         self._half_samples: dict[int, HalfSample] = {}
@@ -63,6 +64,19 @@ class Predictor:
             scale.forward(scale.within_domain(guide.scale.back(values))) for values in (guide.held_out, guide.lesson.Y)
         )
         return max(float(np.sqrt(np.mean((held_out - truth) ** 2))), 1e-6)
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether a scan may run in other processes."""
+        return True
+
+    def rough(self) -> Self:
+        """Return a copy for screening a large pool, whose opinions need no refits and no labelled rows."""
+        light = copy.copy(self)
+        light.guides, light.examples = [guide.rough() for guide in self.guides], replace(self.examples, X=None)
+        light._half_samples, light._is_rough = {}, True
+        vars(light).pop("_filters", None)
+        return light
 
     def placed(self, covariance: Covariance) -> Covariance:
         """Move a covariance to where the selection should run."""
@@ -172,7 +186,7 @@ class Refitted(Guided):
         return self._fitted.decisions(self.inputs(chunk), target)
 
     def opinions(self, chunk: Chunk, quick: bool) -> Opinions:
-        if self._trusts_guides:
+        if self._trusts_guides or self._is_rough:
             return super().opinions(chunk, quick)
         outputs = self.outputs(chunk)
         means, variances = map(self._split, self.half_sample(self._shards).assess(self.inputs(chunk)))

@@ -1,21 +1,24 @@
 """What the model expects of each candidate under the goals, and the shortlist that follows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions
 from askwise.data.points import Points
 from askwise.data.pool import Pool
 from askwise.design.allowance import Allowance
-from askwise.design.promise import Front, Promise, worth
+from askwise.design.promise import Front, Promise, standard, worth
 from askwise.learner.goals import Aim
 from askwise.learner.predictors import Predictor
 from askwise.models.kernels import distances, median_distance
 from askwise.sources.localised import PointKernel
 
 _SHORTLIST_ROWS = 1_500
+_FRONT_ROWS = 20_000
 # As shares of the usual distance between rows. A search may close in on a labelled row.
 _NEAR_PICKED, _NEAR_LABELLED = 0.03, 0.003
 
@@ -28,20 +31,31 @@ class Prospects:
     deviations: Floats
     reached: Floats  # by the labelled rows
     boldness: float  # how many deviations a row is given the benefit of
+    usual_doubts: list[float]
 
     @classmethod
-    def of(cls, predictor: Predictor, pool: Pool, rows: Positions, aims: list[Aim], explore: float) -> "Prospects":
+    def of(
+        cls,
+        predictor: Predictor,
+        pool: Pool,
+        rows: Positions,
+        aims: list[Aim],
+        explore: float,
+        usual_doubts: Sequence[float] = (),
+    ) -> "Prospects":
+        """A row's doubt counts beside the ``usual_doubts``, by default the mean ones of these rows."""
         places = [[guide.target.name for guide in predictor.guides].index(aim.target) for aim in aims]
         opinions = [predictor.opinions(chunk, quick=False) for chunk in pool.chunks(rows)]
-        means, deviations, reached = [], [], []
-        for aim, place in zip(aims, places, strict=True):
+        means, deviations, reached, usual = [], [], [], list(usual_doubts)
+        for at, (aim, place) in enumerate(zip(aims, places, strict=True)):
             outputs, doubt = (np.concatenate([part[side][place] for part in opinions]) for side in (0, 1))
             scale, target = predictor.scales[place], predictor.guides[place].target
+            usual += [] if usual_doubts else [float(doubt.mean()) or 1.0]
             means.append(merit := aim.merit(outputs, scale))
             if aim.kind == "class":
                 deviations.append(0.5 * np.sqrt(merit * (1 - merit)))
             else:
-                deviations.append(predictor.typical_error(place) * np.sqrt(0.5 + 0.5 * doubt / (doubt.mean() or 1)))
+                deviations.append(predictor.typical_error(place) * np.sqrt(0.5 + 0.5 * doubt / usual[at]))
             reached.append(aim.merit(scale.forward(target.as_outputs()), scale))
         known = np.column_stack(reached)
         return cls(
@@ -49,22 +63,18 @@ class Prospects:
             np.column_stack(deviations),
             known[~np.isnan(known).any(axis=1)],
             4 * explore / (1 - explore),
+            usual,
         )
+
+    @property
+    def values(self) -> Floats:
+        return self.means + self.boldness * self.deviations
 
     def shortlist(self, allowance: Allowance, n: int, seed: int) -> Positions:
         """Return the most promising rows, the best first, without letting one group crowd out the rest."""
-        values = self.means + self.boldness * self.deviations
-        if values.shape[1] > 1:
-            front = Front(values)
-            farthest = front.reach(values[:: len(values) // 20_000 + 1]).max(axis=0)
-            values = np.concatenate(
-                [
-                    (front.reach(part) - farthest).max(axis=1, keepdims=True)
-                    for part in np.array_split(values, len(values) // 20_000 + 1)
-                ]
-            )
-        order, appeal = generator(seed, "order").permutation(len(values)), allowance.appeal(n)
-        order = order[np.argsort(-(worth(values[:, 0], n, allowance.odds) * appeal)[order], kind="stable")]
+        scores = Ranking(values := self.values, n, allowance.odds)(values) * allowance.appeal(n)
+        order = generator(seed, "order").permutation(len(values))
+        order = order[np.argsort(-scores[order], kind="stable")]
         roomy = Allowance(
             allowance.odds, allowance.costs, np.inf, tuple((groups, 8 * room) for groups, room in allowance.caps)
         )
@@ -81,6 +91,25 @@ class Prospects:
             twins.of_row,
             twins.held_back,
         )
+
+
+class Ranking:
+    """Scores rows x aims against the standard of the ``n`` best among some rows."""
+
+    def __init__(self, values: Floats, n: int, odds: Floats) -> None:
+        self._front = Front(values) if values.shape[1] > 1 else None
+        if self._front:
+            self._farthest = self._front.reach(values[:: len(values) // _FRONT_ROWS + 1]).max(axis=0)
+        self._standard = standard(self._merged(values), n, odds)
+
+    def __call__(self, values: Floats) -> Floats:
+        return worth(self._merged(values), *self._standard)
+
+    def _merged(self, values: Floats) -> Floats:
+        if (front := self._front) is None:
+            return values[:, 0]
+        parts = chunks(len(values), _FRONT_ROWS)
+        return np.concatenate([(front.reach(values[part]) - self._farthest).max(axis=1) for part in parts])
 
 
 class Twins:

@@ -20,6 +20,7 @@ from askwise.data.rows import count_rows
 from askwise.data.targets import Target
 from askwise.models.deep.estimator import Deep
 from askwise.models.fitted import Fitted, Part, blaming
+from askwise.models.settings import fresh_copy
 
 
 def check_model(model: Any) -> None:
@@ -89,7 +90,7 @@ def _fit_part(model: Any, examples: Examples, seed: int, one_thread: bool) -> Pa
         if not hasattr(model, "fit"):
             fitted = _snapshot(model(examples.X, y, **params, **_row_arguments(model, model, examples)))
         else:
-            fitted = _fresh_copy(model, seed, one_thread)
+            fitted = fresh_copy(model, seed, one_thread)
             fitted.fit(examples.X, y, **params, **_row_arguments(fitted, fitted.fit, examples))
     if not (hasattr(fitted, "predict") or callable(fitted)):
         raise InputError(f"The training function returned a {type(fitted).__name__}, which cannot predict.")
@@ -131,33 +132,6 @@ def _last_step(model: Any) -> tuple[str, Any]:
 
 def _tags(model: Any) -> Any:
     return model.__sklearn_tags__() if hasattr(model, "__sklearn_tags__") else None
-
-
-def seeded_copy(model: Any, seed: int) -> Any:
-    """Copy a model with all that it has learned, and give it a seed if it has none."""
-    return _with_settings(copy.deepcopy(model), seed, one_thread=False)
-
-
-def _fresh_copy(model: Any, seed: int, one_thread: bool) -> Any:
-    from sklearn.base import clone
-
-    return _with_settings(clone(model, safe=False), seed, one_thread)
-
-
-def _with_settings(fresh: Any, seed: int, one_thread: bool) -> Any:
-    if hasattr(fresh, "get_params") and hasattr(fresh, "set_params"):
-        settings = {name: (name.rsplit("__")[-1], value) for name, value in fresh.get_params().items()}
-        changes = {name: seed for name, (key, value) in settings.items() if key == "random_state" and value is None}
-        if one_thread:
-            # None means one thread to scikit-learn, and every core to the boosting libraries.
-            owners = {name: settings.get(name.rpartition("__")[0], (None, fresh))[1] for name in settings}
-            changes |= {
-                name: 1
-                for name, (key, value) in settings.items()
-                if key == "n_jobs" and (value is not None or not type(owners[name]).__module__.startswith("sklearn"))
-            }
-        fresh.set_params(**changes)
-    return fresh
 
 
 def _snapshot(fitted: Any) -> Any:

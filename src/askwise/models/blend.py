@@ -1,12 +1,14 @@
 """The default model: members of several families, weighted by their held-out error."""
 
+import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
-from askwise.core.executor import chunks, map_threads
+from askwise.core.executor import chunks, map_fits, map_threads
 from askwise.core.types import Floats
 from askwise.data.points import Points
 from askwise.models.boosting import FoldBoosting
@@ -65,6 +67,10 @@ FAMILIES: dict[str, Callable[[Lesson], Member]] = {
 }
 
 
+def _fit_member(lesson: Lesson, family: str) -> Member:
+    return FAMILIES[family](lesson)
+
+
 def default_families(lesson: Lesson, full: bool = True) -> list[str]:
     """Without ``full``, only the first, whose kernel guides the picks for any model."""
     if lesson.blocks:
@@ -87,10 +93,7 @@ class Blend:
         self._members: list[Member] = [Average(lesson)]
         names = ["average"]
         if can_learn(lesson):
-            names, self._members = (
-                families,
-                map_threads(lambda name: FAMILIES[name](lesson), families, "Fitting"),
-            )
+            names, self._members = families, map_fits(partial(_fit_member, lesson), families, "Fitting")
             assert isinstance(self._members[0], GaussianProcess)
             self.process = self._members[0]
         held_out = np.stack([member.held_out for member in self._members])
@@ -107,6 +110,14 @@ class Blend:
         """Return the same from the fastest families alone."""
         even = np.full(len(self._fastest), 1 / len(self._fastest))
         return _combine(self._fastest, even, even, X)
+
+    def rough(self) -> "Blend":
+        """Return a light copy whose every opinion is a screen's."""
+        light = copy.copy(self)
+        light._members = light._fastest = [m.rough() if isinstance(m, GaussianProcess) else m for m in self._fastest]
+        light._weights = light._even = np.full(len(self._fastest), 1 / len(self._fastest))
+        light.process = None
+        return light
 
 
 def _combine(members: list[Member], weights: Floats, even: Floats, points: Points) -> tuple[Floats, Floats]:

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from askwise.core.errors import AskwiseError, FitError
+from askwise.core.executor import worker_count
 from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.rows import count_rows
 from askwise.data.targets import Target
 from askwise.models.lesson import softmax
+from askwise.models.settings import on_one_thread
 
 
 @contextmanager
@@ -49,13 +52,21 @@ class Part:
             return np.asarray(self.present[self._one_hot(self._predict(rows)).argmax(axis=1)])
         return np.asarray(self.outputs(rows).argmax(axis=1))
 
+    @property
+    def _running(self) -> Any:
+        return self._alone if worker_count() == 1 else self.model
+
+    @cached_property
+    def _alone(self) -> Any:
+        return on_one_thread(self.model)
+
     def _predict(self, rows: Rows) -> Values:
-        values = getattr(self.model, "predict", self.model)(rows)
+        values = getattr(self._running, "predict", self._running)(rows)
         return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
     def _probabilities(self, rows: Rows) -> Floats:
         if hasattr(self.model, "predict_proba"):
-            scores = np.asarray(self.model.predict_proba(rows), dtype=float)
+            scores = np.asarray(self._running.predict_proba(rows), dtype=float)
         elif hasattr(self.model, "decision_function") and getattr(self.model, "decision_function_shape", "") != "ovo":
             return self._from_scores(np.asarray(self.model.decision_function(rows), dtype=float), logits=True)
         else:

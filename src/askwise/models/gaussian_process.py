@@ -1,5 +1,6 @@
 """Kernel regression, as two members of the blend. Classes are fitted as columns of 0 and 1."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +10,12 @@ from askwise.core.executor import chunks
 from askwise.core.types import Floats, Positions
 from askwise.models.kernel_learning import gradient_kernel, most_likely_kernel, with_noise
 from askwise.models.kernels import Kernel, invert
-from askwise.models.lesson import Lesson, saturation, softmax
+from askwise.models.lesson import Lesson, Member, saturation, softmax
 
 # The cost is cubic, and with more labels than this the other members lead anyway.
 MAX_ROWS = 2_500
 _MACHINE_FOLDS = 4
+_ROUGH_ANCHORS = 96
 
 
 class KernelFit:
@@ -30,6 +32,16 @@ class KernelFit:
         size = (2**16 if isinstance(X, np.ndarray) else 2**19) // len(self._X)
         parts = [self._kernel(X[rows], self._X) @ dual for rows in chunks(len(X), size)]
         return np.asarray(np.concatenate(parts) + dual.sum(axis=0) + self._mean)
+
+    def rough(self) -> "KernelFit":
+        """Return a copy that can only predict: for plain columns, from the few anchors that best mimic it."""
+        light = copy.copy(self)
+        del light._inverse
+        if isinstance(self._X, np.ndarray) and len(self._X) > _ROUGH_ANCHORS:
+            light._X = self._X[:_ROUGH_ANCHORS]
+            basis = self._kernel(self._X, light._X) + 1
+            light._dual = np.linalg.lstsq(basis, self(self._X) - self._mean, rcond=1e-6)[0]
+        return light
 
     def held_out(self, lesson: Lesson, folds: Positions) -> Floats:
         """Predict each fold as if it had been left out, in closed form."""
@@ -71,6 +83,12 @@ class GaussianProcess(_KernelMember):
         # The length scales have seen every label, so held-out errors flatter: by more, the more scales there are.
         optimism = min(0.6 * settings / len(lesson), 0.2)
         _KernelMember.__init__(self, lesson, fit, lesson.Y + errors * (1 + optimism))
+
+    def rough(self) -> Member:
+        light = copy.copy(self)
+        light._fit = self._fit.rough()
+        del light._lesson
+        return light
 
     @cached_property
     def learning_exponent(self) -> float:

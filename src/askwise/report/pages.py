@@ -8,6 +8,7 @@ import polars as pl
 from askwise.core.results import Audit, Batch, Insight, Simulation, Status
 from askwise.core.types import Floats
 from askwise.data.columns import OWN_PREFIX, ROW_COLUMN, Column
+from askwise.data.study import Study
 from askwise.report import pictures, sentences
 from askwise.report.curves import learning_curves
 from askwise.report.page import Page, Picture
@@ -15,9 +16,9 @@ from askwise.report.tables import result_column
 
 
 def batch_page(
-    batch: Batch, table: pl.DataFrame | None = None, typed: pl.DataFrame | None = None, columns: Sequence[Column] = ()
+    batch: Batch, table: pl.DataFrame | None = None, study: Study | None = None, columns: Sequence[Column] = ()
 ) -> Page:
-    """``table`` is the batch with the user's columns, and ``typed`` all the rows that the model was given."""
+    """``table`` is the batch with the user's columns, and ``study`` holds the rows that the model was given."""
     method, *lines = sentences.batch_lines(batch)
     aim = (
         batch.method.partition(", with")[0].replace("picks that", "They")
@@ -50,7 +51,7 @@ def batch_page(
         )
     add_batch(page, "The batch", table, insight.reasons if insight else (), columns)
     if insight:
-        add_insight(page, insight, batch.gain, typed, columns)
+        add_insight(page, insight, batch.gain, study, columns)
     return page
 
 
@@ -65,9 +66,7 @@ def add_batch(page: Page, title: str, table: pl.DataFrame, reasons: Sequence[str
     )
 
 
-def add_insight(
-    page: Page, insight: Insight, gain: Floats, typed: pl.DataFrame | None, columns: Sequence[Column]
-) -> None:
+def add_insight(page: Page, insight: Insight, gain: Floats, study: Study | None, columns: Sequence[Column]) -> None:
     page.pictures["map"] = Picture(
         "Where the rows lie",
         "Rows that are alike lie close together. Large tables are sampled.",
@@ -92,8 +91,8 @@ def add_insight(
     rows = check.rows[check.suspects]
     names = (
         pl.DataFrame({"position": rows})
-        if typed is None
-        else typed[rows].drop(check.target, strict=False).with_columns(pl.Series(ROW_COLUMN, rows + 1))
+        if study is None
+        else study.typed_at(rows).drop(check.target, strict=False).with_columns(pl.Series(ROW_COLUMN, rows + 1))
     )
     results = (
         result_column("measured", check.measured[check.suspects]),

@@ -40,9 +40,11 @@ def study_lines(study: Study) -> list[str]:
     labelled = examples.labelled
     failed = np.any([target.failed for target in examples.targets], axis=0) & ~labelled
     counts = {"labelled": labelled, "pending": study.pending & ~labelled & ~failed, "failed": failed}
-    counts["already in the table"] = study.excluded & ~np.any(list(counts.values()), axis=0)
-    counts["candidates"] = ~np.any(list(counts.values()), axis=0)
-    lines = ["Rows: " + ", ".join(f"{rows.sum():,} {name}" for name, rows in counts.items() if rows.any()) + "."]
+    if not examples.origin:
+        counts["already in the table"] = study.excluded & ~np.any(list(counts.values()), axis=0)
+    sums = {name: int(rows.sum()) for name, rows in counts.items()}
+    sums["candidates"] = len(examples.origin.store if examples.origin else examples) - sum(sums.values())
+    lines = ["Rows: " + ", ".join(f"{count:,} {name}" for name, count in sums.items() if count) + "."]
     for target in examples.targets:
         if target.labelled.any():
             classes = f"classes {listed(target.classes, 8)}" if target.task == "classification" else "a number"

@@ -15,23 +15,25 @@ from askwise.data.study import Study
 
 
 def batch_table(study: Study, batch: Batch) -> pl.DataFrame:
-    table = annotated(study, batch.rows, {"prediction": batch.prediction, "uncertainty": batch.uncertainty})
+    typed = study.completed(batch.picked, batch.rows) if study.examples.origin else study.typed_at(batch.rows)
+    table = annotated(study, typed, batch.rows, {"prediction": batch.prediction, "uncertainty": batch.uncertainty})
+    positions = study.examples.positions
     # Marks such as "NA" go too, so that the cell is ready to type in.
     blanked = [
-        pl.when(pl.Series(target.labelled[batch.rows])).then(table[target.name]).alias(target.name)
+        pl.when(pl.Series(np.isin(batch.rows, positions[target.labelled]))).then(table[target.name]).alias(target.name)
         for target in study.examples.targets
     ]
     return table.with_columns(*blanked, result_column("gain", batch.gain, 4))
 
 
 def audit_table(study: Study, audit: Audit) -> pl.DataFrame:
-    table = annotated(study, audit.rows, {"prediction": audit.prediction})
+    table = annotated(study, study.typed_at(audit.rows), audit.rows, {"prediction": audit.prediction})
     return table.with_columns(
         result_column("suspicion", audit.suspicion, 4), result_column("influence", audit.influence, 4)
     )
 
 
-def forecast_table(study: Study, forecasts: list[Forecast]) -> pl.DataFrame:
+def forecast_table(study: Study, typed: pl.DataFrame, rows: Positions, forecasts: list[Forecast]) -> pl.DataFrame:
     columns = []
     for forecast in forecasts:
         results = {"prediction": forecast.prediction, "uncertainty": forecast.uncertainty}
@@ -40,10 +42,10 @@ def forecast_table(study: Study, forecasts: list[Forecast]) -> pl.DataFrame:
         results |= {f"probability_{label}": values for label, values in chances}
         suffix = f"_{forecast.target}" if len(study.examples.targets) > 1 else ""
         columns += [result_column(name + suffix, values) for name, values in results.items()]
-    return annotated(study, np.arange(study.as_typed.height), {}).with_columns(columns)
+    return annotated(study, typed, rows, {}).with_columns(columns)
 
 
-def annotated(study: Study, rows: Positions, results: Mapping[str, Values]) -> pl.DataFrame:
+def annotated(study: Study, typed: pl.DataFrame, rows: Positions, results: Mapping[str, Values]) -> pl.DataFrame:
     """Add the row number and each result, which has a column per target if there are several."""
     columns = [pl.Series(ROW_COLUMN, rows + 1)]
     for name, values in results.items():
@@ -52,7 +54,7 @@ def annotated(study: Study, rows: Positions, results: Mapping[str, Values]) -> p
         else:
             targets = zip(study.examples.targets, values.T, strict=True)
             columns += [result_column(f"{name}_{target.name}", part) for target, part in targets]
-    return study.as_typed[rows].with_columns(columns)
+    return typed.with_columns(columns)
 
 
 def passage_table(

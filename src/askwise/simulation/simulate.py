@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from askwise.core.errors import InputError, require_choice, require_count
-from askwise.core.executor import map_processes, travels, using_workers
+from askwise.core.executor import map_jobs, using_workers
 from askwise.core.progress import listening
 from askwise.core.results import Batch, Simulation
 from askwise.core.seeds import child_seed
@@ -19,7 +19,9 @@ from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.data.examples import Examples
 from askwise.data.features import Features, columns_of
 from askwise.data.pool import Chunk, Pool
+from askwise.data.stores.at_hand import at_hand
 from askwise.learner.api import read_arguments
+from askwise.learner.choosing import Offer, pick_offered
 from askwise.learner.learner import Learner
 from askwise.learner.order import Order
 from askwise.learner.picking import METHODS
@@ -59,7 +61,9 @@ class Askwise:
     def choose(self, n: int) -> Positions:
         pool = self.learner.pool
         candidates, nothing = np.arange(self._labelled, len(pool)), Chunk(pool, np.arange(0))
-        self.batch: Batch = self.learner.pick_among(pool, candidates, nothing, Order(n, self._goal, self._method))
+        self.batch: Batch = pick_offered(
+            self.learner, Offer(pool, candidates), nothing, Order(n, self._goal, self._method)
+        )
         return self.batch.rows - self._labelled
 
 
@@ -87,14 +91,15 @@ def simulate(
     fit_params: Mapping[str, Any] | None = None,
     non_numeric: str | None = None,
     workers: int | None = None,
+    scheduler: Any = None,
 ) -> Simulation:
     """Compare each of ``methods`` with random picks for the same model, on the rows that have a label.
 
     Each of ``seeds`` replays holds out a quarter of the rows, labels ``start`` others at random, then picks
     ``rounds`` batches of ``n``. Both sizes are 64 unless the table is too small for that.
     """
-    model, examples = read_arguments(X, y, model, task, groups, sample_weight, fit_params, non_numeric)
-    with using_workers(workers):
+    with using_workers(workers, scheduler):
+        model, examples = read_arguments(at_hand(X, y, {}), model, task, groups, sample_weight, fit_params, non_numeric)
         return simulate_examples(examples, model, methods, n, start, rounds, seeds, seed)
 
 
@@ -142,7 +147,7 @@ def simulate_examples(
     with using_workers(1), listening():
         job(replace(schedule, start=schedule.start + schedule.n * schedule.rounds // 2, rounds=0), jobs[0])
     seconds = 1.4 * (time.perf_counter() - began) * (schedule.rounds + 1)
-    scores = np.array(map_processes(partial(job, schedule), jobs, "Replaying", seconds, partial(travels, job)))
+    scores = np.array(list(map_jobs(partial(job, schedule), jobs, len(jobs), "Replaying", seconds)))
     errors, f1 = (
         dict(zip(methods, part.reshape(len(methods), seeds, -1), strict=True)) for part in scores.transpose(2, 0, 1)
     )

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import time
 import weakref
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from askwise.core.errors import InputError
-from askwise.core.executor import chunks
-from askwise.core.progress import announce_duration, track
+from askwise.core.executor import chunks, map_jobs
 from askwise.core.seeds import child_seed
 from askwise.core.types import Array, Positions, Rows
 from askwise.data.examples import Examples
@@ -59,16 +57,19 @@ def refit_network(full: Deep, kind: str, examples: Examples, shards: Positions, 
             break
         for state in states:
             fits.add(state)
-    for fit in track(range(done := len(fits), len(shares)), len(shares) - done, "Half-sample fits"):
-        began, rows, half = time.perf_counter(), np.flatnonzero(shares[fit]), full.with_backend(start.copy())
+
+    def train(fit: int) -> list[Any]:
+        rows, half = np.flatnonzero(shares[fit]), full.with_backend(start.copy())
         half.seed = child_seed(seed, "half", fit)
         with blaming(subsets.name(fit)), own_random_state(half.seed):
             half.learn(
                 take_rows(examples.X, rows), y[rows], None if examples.weights is None else examples.weights[rows], warm
             )
-        fits.add(half.backend.state())
-        if fit == done:
-            announce_duration("Half-sample fits", (time.perf_counter() - began) * (len(shares) - done - 1))
+        return half.backend.state()
+
+    rest = range(len(fits), len(shares))
+    for state in map_jobs(train, rest, len(rest), "Half-sample fits", portable=full.device is None, has_threads=True):
+        fits.add(state)
     return fits
 
 

@@ -40,6 +40,7 @@ def half_sample(
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    scheduler: Any = None,
     device: Any = None,
 ) -> "HalfSample":
     """Fit copies of ``model`` on both halves of each column of an orthogonal array.
@@ -52,13 +53,15 @@ def half_sample(
         design: ``"orthogonal"``, or ``"random"`` halves.
         retain: The share of the shards in each fit. Any other than a half takes random subsets.
         groups: Rows of one group stay in one shard.
+        scheduler: A Dask scheduler's address, or a client, on whose workers the fits then run.
         device: For a torch network, where to work. Contrasts and covariances are then tensors there.
     """
     check_model(model := as_estimator(model, device))
     examples = gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params)
     if not examples.labelled.all():
         examples = examples.take(np.flatnonzero(examples.labelled))
-    return HalfSample(model, examples, seed, wanted_shards(shards, precision), design, retain, workers)
+    with using_workers(workers, scheduler):
+        return HalfSample(model, examples, seed, wanted_shards(shards, precision), design, retain, workers)
 
 
 class HalfSample:

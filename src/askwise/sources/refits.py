@@ -1,13 +1,12 @@
 """Fitting one model on many subsets of the shards, by the fastest way that suits it."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from askwise.core.executor import chunks, map_processes, map_threads, one_thread, travels
+from askwise.core.executor import chunks, map_fits, map_jobs, map_threads
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows
 from askwise.data.examples import Examples
@@ -43,7 +42,7 @@ def _refit_networks(X: Floats, examples: Examples, row_weights: Floats, seed: in
     classify = examples.targets[0].task == "classification"
     networks = Networks(X, examples.outputs, classify, int(np.count_nonzero(row_weights[0])))
     parts = [row_weights[fits] for fits in chunks(len(row_weights), _STACKED_NETWORKS)]
-    stacks = map_threads(partial(networks.train, seed=seed), parts, "Half-sample fits")
+    stacks = map_fits(partial(networks.train, seed=seed), parts, "Half-sample fits")
     return partial(_network_outputs, networks, stacks)
 
 
@@ -52,14 +51,8 @@ def _network_outputs(networks: Networks, stacks: list[Any], rows: Rows) -> Float
 
 
 def _refit_one_by_one(model: Any, examples: Examples, shards: Positions, subsets: Subsets, seed: int) -> Refits:
-    job = partial(_fit_subset, model, examples, shards, subsets, seed)
-    # The first fit shows how long the rest will take.
-    start = time.perf_counter()
-    with one_thread():
-        first = job(0)
-    seconds = time.perf_counter() - start
-    rest = map_processes(job, range(1, len(subsets.keep)), "Half-sample fits", seconds, partial(travels, job, first))
-    return partial(_each_outputs, [first, *rest])
+    job, count = partial(_fit_subset, model, examples, shards, subsets, seed), len(subsets.keep)
+    return partial(_each_outputs, list(map_jobs(job, range(count), count, "Half-sample fits")))
 
 
 def _fit_subset(model: Any, examples: Examples, shards: Positions, subsets: Subsets, seed: int, fit: int) -> Fitted:

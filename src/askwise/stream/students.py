@@ -10,13 +10,14 @@ from askwise.core.errors import InputError
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.rows import join_rows
-from askwise.models.adapter import seeded_copy, task_of
+from askwise.models.adapter import task_of
 from askwise.models.deep.estimator import as_estimator
 from askwise.models.fitted import blaming
 from askwise.models.kalman.estimators import KalmanEstimator
 from askwise.models.kalman.recent_errors import RecentErrors
 from askwise.models.kalman.updates import through_softmax
 from askwise.models.lesson import softmax
+from askwise.models.settings import seeded_copy
 
 
 class Opinion:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +14,11 @@ import platformdirs
 import polars as pl
 from scipy import sparse
 
-from askwise.core.executor import chunks, map_processes
-from askwise.core.progress import announce_duration, track
+from askwise.core.executor import chunks, map_jobs
 from askwise.core.types import Floats, Positions, Values
 
 CACHE_VERSION = 1
+MAX_CACHE_BYTES = 2**32
 _HEAD = np.dtype([("identity", "<u8"), ("family", "<u8"), ("numbers", "<u4"), ("counts", "<u4")])
 _COUNT = np.dtype([("place", "<u4"), ("count", "<u2")])
 
@@ -62,6 +61,27 @@ class Described:
         self._describer = describer
         self._places: dict[str, int] = {}
         self._records: list[bytes] = []
+        self._uses_cache = True
+
+    def __getstate__(self) -> tuple[Describer, str, bytes]:
+        """Descriptions do not travel, but for one that gives the arrays their shapes."""
+        return self._describer, next(iter(self._places)), self._records[0]
+
+    def __setstate__(self, state: tuple[Describer, str, bytes]) -> None:
+        Described.__init__(self, state[0])
+        self._places, self._records = {state[1]: 0}, [state[2]]
+        self._unpack()
+
+    @contextlib.contextmanager
+    def briefly(self, uses_cache: bool) -> Iterator[None]:
+        """Forget afterwards the cells that are described inside the block."""
+        kept = dict(vars(self))
+        self._places, self._records, self._uses_cache = {}, [], uses_cache
+        try:
+            yield
+        finally:
+            vars(self).clear()
+            vars(self).update(kept)
 
     def places(self, cells: pl.Series) -> Positions:
         texts = cells.to_list()
@@ -91,30 +111,17 @@ class Described:
         describer, name = self._describer, self._describer.name.encode()
         sources = (key.encode() if isinstance(key := describer.key(cell), str) else key for cell in cells)
         keys = [hashlib.blake2b(name + b"\0" + source, digest_size=16).digest() for source in sources]
-        records = _recalled(keys)
+        records = _recalled(keys) if self._uses_cache else {}
         absent = [place for place, key in enumerate(keys) if key not in records]
         batches = [absent[part] for part in chunks(len(absent), describer.batch)] if absent else []
-        for batch, found in zip(
-            batches, self._worked_out([[cells[at] for at in batch] for batch in batches]), strict=True
-        ):
+        work = ([cells[at] for at in batch] for batch in batches)
+        done = map_jobs(_Job(describer), work, len(batches), "Describing the rows", has_threads=describer.has_threads)
+        for batch, found in zip(batches, done, strict=True):
             new = {keys[place]: record for place, record in zip(batch, found, strict=True)}
-            _remember(new)
+            if self._uses_cache:
+                _remember(new)
             records |= new
         return [records[key] for key in keys]
-
-    def _worked_out(self, batches: list[list[str]]) -> Iterator[list[bytes]]:
-        if not batches:
-            return
-        job, label = _Job(self._describer), "Describing the rows"
-        yield job(batches[0])
-        began = time.perf_counter()
-        yield from map(job, batches[1:2])
-        seconds, rest = time.perf_counter() - began, batches[2:]
-        if self._describer.has_threads:
-            announce_duration(label, seconds * len(rest))
-            yield from track(map(job, rest), len(rest), label)
-        else:
-            yield from map_processes(job, rest, label, seconds) if rest else ()
 
 
 @dataclass(frozen=True)
@@ -148,5 +155,7 @@ def _recalled(keys: list[bytes]) -> dict[bytes, bytes]:
 
 def _remember(records: dict[bytes, bytes]) -> None:
     with contextlib.suppress(OSError, sqlite3.Error), _connected() as db, db:
+        if cache_file().stat().st_size > MAX_CACHE_BYTES:
+            return
         db.execute("CREATE TABLE IF NOT EXISTS records (key BLOB PRIMARY KEY, record BLOB)")
         db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?)", records.items())

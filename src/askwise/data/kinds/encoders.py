@@ -24,6 +24,7 @@ _FEW_THINGS = 30
 
 class Encoder(Protocol):
     sources: Positions
+    described: Described | None
 
     def identities(self, cells: pl.Series) -> Values:
         """Return a number that is equal for cells that mean the same, and zero where one cannot be read."""
@@ -48,7 +49,7 @@ def make_encoder(column: Column, cells: pl.Series, sample: pl.Series) -> Encoder
         return MoleculeEncoder(described, sample)
     if column.kind == "text" and column.encoder is None:
         return WordEncoder(described, sample)
-    return VectorEncoder(sample, _Looked(described, "numbers"), _Looked(described, "identities"))
+    return VectorEncoder(sample, _Looked(described, "numbers"), _Looked(described, "identities"), described)
 
 
 def _describer(column: Column) -> Describer:
@@ -98,6 +99,7 @@ def _split(counts: Any, parts: int) -> list[Any]:
 
 class MoleculeEncoder:
     def __init__(self, described: Described, sample: pl.Series) -> None:
+        self.described: Described | None = described
         self.identities, self.families = _Looked(described, "identities"), _Looked(described, "families")
         self._numbers, self._counts = _Looked(described, "numbers"), _Looked(described, "root_counts")
         sample = sample.filter(self.identities(sample) > 0)
@@ -122,6 +124,7 @@ class MoleculeEncoder:
 
 class WordEncoder:
     def __init__(self, described: Described, sample: pl.Series) -> None:
+        self.described: Described | None = described
         self.identities, self._counts = _Looked(described, "identities"), _Looked(described, "root_counts")
         counts = self._counts(sample)
         self._rarity = np.log((2 + len(sample)) / (1 + np.bincount(counts.indices, minlength=counts.shape[1]))).astype(
@@ -150,9 +153,13 @@ class WordEncoder:
 
 class VectorEncoder:
     def __init__(
-        self, sample: pl.Series, vectors: Callable[[pl.Series], Floats], identities: Callable[[pl.Series], Values]
+        self,
+        sample: pl.Series,
+        vectors: Callable[[pl.Series], Floats],
+        identities: Callable[[pl.Series], Values],
+        described: Described | None = None,
     ) -> None:
-        self._vectors, self.identities = vectors, identities
+        self._vectors, self.identities, self.described = vectors, identities, described
         values = vectors(sample)[identities(sample) > 0]
         if len(values) == 0:
             raise InputError(f"No cell of column {sample.name!r} holds a list of numbers.")
@@ -185,6 +192,8 @@ def _vector_identities(values: Floats) -> Values:
 
 
 class SequenceEncoder:
+    described: Described | None = None
+
     def __init__(self, sample: pl.Series, are_mutations: bool) -> None:
         self._variants = Variants(sample, are_mutations)
         self.identities = self._variants.identities

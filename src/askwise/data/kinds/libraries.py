@@ -23,9 +23,18 @@ def read_library(text: str, suffix: str, source: str) -> pl.DataFrame:
     return pl.DataFrame(pl.Series(name, [row.get(name) or None for row in rows], pl.String) for name in names)
 
 
+def _filled_lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
+
+
+def smiles_header(start: str) -> str:
+    """Return the line of names of a SMILES file, or nothing if it has none."""
+    return "".join(f"{line}\n" for line in _filled_lines(start)[:1] if "smiles" in line.casefold().split()[0])
+
+
 def _smiles(text: str) -> list[dict[str, str]]:
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    if lines and "smiles" in lines[0].casefold().split()[0]:
+    lines = _filled_lines(text)
+    if smiles_header("".join(lines[:1])):
         header = lines.pop(0)
         names = ["smiles", *header.split("\t" if "\t" in header else None)[1:]]
         cells = [line.split("\t") if "\t" in line else line.split(None, len(names) - 1) for line in lines]
