@@ -57,13 +57,14 @@ def model_of(name):
 
 
 def plain_pass(name, paths):
-    """Read each file, and predict it on every core."""
+    """Read each file, and predict it on every core. The default model is slow, so it is timed on a fifth."""
     X, y = labelled(2_000)
     model = askwise.fit(X, y) if name == "default" else model_of(name).fit(X, y)
     # askwise would hand a million rows to its own scan, so its model gets them in parts.
     size = 250_000 if name == "default" else FILE_ROWS
-    frames = (part for path in paths for part in pl.read_parquet(path).iter_slices(size))
-    return fastest(lambda: [len(model.predict(frame.to_numpy())) for frame in frames], 1)[0]
+    share = 5 if name == "default" else 1
+    frames = (part for path in paths[::share] for part in pl.read_parquet(path).iter_slices(size))
+    return share * fastest(lambda: [len(model.predict(frame.to_numpy())) for frame in frames], 1)[0]
 
 
 def picking(name, paths, labels, n, **options):

@@ -32,7 +32,7 @@ class Form:
         first = as_values(self._first)
         if first.dtype.kind not in "biuf":
             return self._strings(rows)
-        matrix = self._matrix(rows).astype(first.dtype if first.dtype.kind == "f" else float)
+        matrix = self._matrix(rows).astype(first.dtype if first.dtype.kind == "f" else float, copy=False)
         return matrix.reshape(-1, *first.shape[1:]) if matrix.shape[1] == first.size else matrix
 
     def _named(self, rows: pl.DataFrame) -> Rows:
@@ -68,6 +68,8 @@ class Form:
             return np.asarray((lists if lists.dtype == pl.Array else lists.list.to_array(len(lists[0]))).to_numpy())
         if any(name.count(".") == 1 and name.strip(" +-").replace(".", "").isdecimal() for name in rows.columns):
             raise InputError(f"The pool's first line ({listed(rows.columns)}) is not a header. Add a line of names.")
+        if all(kind.is_float() for kind in rows.dtypes):
+            return rows.to_numpy()
         return np.array([cells.numbers(values) for values in rows]).T
 
 

@@ -15,9 +15,9 @@ from askwise.data.features import Features
 from askwise.data.points import Points
 from askwise.data.rows import count_rows, take_rows
 
-_CHUNK_ROWS = 65_536
+_CHUNK_ROWS = 32_768
 RICH_CHUNK_ROWS = 16_384
-_CHUNK_VALUES = 2**23
+_CHUNK_VALUES = 2**20
 _LISTED_FAULTS = 20
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from askwise.core.executor import chunks
 from askwise.core.types import Floats, Positions
 from askwise.models.kernel_learning import gradient_kernel, most_likely_kernel, with_noise
 from askwise.models.kernels import Kernel, invert
@@ -28,10 +27,7 @@ class KernelFit:
 
     def __call__(self, X: Floats, dual: Floats | None = None) -> Floats:
         dual = self._dual if dual is None else dual
-        # Small parts stay in the cache, but taking rows of sparse blocks has a cost of its own.
-        size = (2**16 if isinstance(X, np.ndarray) else 2**19) // len(self._X)
-        parts = [self._kernel(X[rows], self._X) @ dual for rows in chunks(len(X), size)]
-        return np.asarray(np.concatenate(parts) + dual.sum(axis=0) + self._mean)
+        return np.asarray(self._kernel.times(X, self._X, dual) + dual.sum(axis=0) + self._mean)
 
     def rough(self) -> "KernelFit":
         """Return a copy that can only predict: for plain columns, from the few anchors that best mimic it."""
@@ -79,7 +75,7 @@ class GaussianProcess(_KernelMember):
         self.kernel = kernel
         fit = KernelFit(lesson, self.kernel)
         errors = fit.held_out(lesson, lesson.folds) - lesson.Y
-        self._lesson, self._error = lesson, float(np.linalg.norm(errors))
+        self._lesson, self._error = lesson.head(2 * MAX_ROWS), float(np.linalg.norm(errors[: 2 * MAX_ROWS]))
         # The length scales have seen every label, so held-out errors flatter: by more, the more scales there are.
         optimism = min(0.6 * settings / len(lesson), 0.2)
         _KernelMember.__init__(self, lesson, fit, lesson.Y + errors * (1 + optimism))

@@ -5,14 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from askwise.core.executor import chunks
 from askwise.core.types import Floats
+
+_CACHED_VALUES = 2**15
 
 
 def distances(A: Floats, B: Floats) -> Floats:
-    # Two extra columns let one product give the whole of |a|² + |b|² - 2ab.
-    left = np.column_stack([A, np.vecdot(A, A), np.ones(len(A), dtype=A.dtype)])
-    right = np.column_stack([-2 * B, np.ones(len(B), dtype=B.dtype), np.vecdot(B, B)])
-    squares = left @ right.T
+    return _apart(_from(A), _to(B))
+
+
+# Two extra columns on each side let one product give the whole of |a|² + |b|² - 2ab.
+def _from(A: Floats) -> Floats:
+    return np.column_stack([A, np.vecdot(A, A), np.ones(len(A), dtype=A.dtype)])
+
+
+def _to(B: Floats) -> Floats:
+    return np.column_stack([-2 * B, np.ones(len(B), dtype=B.dtype), np.vecdot(B, B)]).T
+
+
+def _apart(left: Floats, right: Floats) -> Floats:
+    squares = left @ right
     return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))
 
 
@@ -24,7 +37,8 @@ def median_distance(X: Floats) -> float:
 
 def matern(r: Floats, smooth: bool) -> Floats:
     """Return the Matérn kernel of order 5/2 if ``smooth``, and else of order 1/2."""
-    decay = np.exp(-r)
+    decay = np.negative(r)
+    np.exp(decay, out=decay)
     if smooth:
         polynomial = r * (1 / 3)
         polynomial += 1
@@ -64,6 +78,19 @@ class Kernel:
             values = matern(distances(part.place(A), part.place(B)), part.smooth)
             values *= part.variance
             total += values
+        return total
+
+    def times(self, A: Floats, B: Floats, weights: Floats) -> Floats:
+        """Return ``kernel(A, B) @ weights``, in parts that stay in the cache."""
+        total = np.zeros((len(A), weights.shape[1]))
+        for part in self.components:
+            left, right, scaled = (
+                _from(part.place(A)),
+                np.ascontiguousarray(_to(part.place(B))),
+                part.variance * weights,
+            )
+            for rows in chunks(len(A), _CACHED_VALUES // len(B)):
+                total[rows] += matern(_apart(left[rows], right), part.smooth) @ scaled
         return total
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
+from askwise.core.executor import chunks
 from askwise.core.types import Floats, Mask
 from askwise.data.points import Block, Points
 from askwise.models.gaussian_process import GaussianProcess
@@ -40,6 +41,10 @@ class Similarity:
         for weight, term in zip(self.weights[self.weights > 0].tolist(), _terms(A, B, self.weights > 0), strict=True):
             total += weight * term
         return total.astype(float)
+
+    def times(self, A: Points, B: Points, weights: Floats) -> Floats:
+        # Small parts stay in the cache, but taking rows of sparse blocks has a cost of its own.
+        return np.concatenate([self(A[rows], B) @ weights for rows in chunks(len(A), 2**19 // len(B))])
 
 
 def term_names(points: Points) -> list[str]:

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier, ExtraTreeRegressor
 
 from askwise.core.types import Floats
 from askwise.models.lesson import Lesson
 
 _TREES_PER_FOLD = 12
+_MANY_CLASSES = 40
 
 
 class FoldTrees:
@@ -32,7 +34,8 @@ class FoldTrees:
                 # A soft bootstrap, which seldom loses a class that has one example.
                 weights = weights * rng.exponential(size=len(weights)) * (rng.rand(len(weights)) < 0.8)
             tree = kind(max_features=share, min_samples_leaf=1 + len(lesson) // 5_000, random_state=rng)
-            return tree.fit(lesson.X, labels, weights, check_input=False).tree_
+            fitted = tree.fit(lesson.X, labels, weights, check_input=False).tree_
+            return _SparseTree(fitted) if len(self._columns) > _MANY_CLASSES else fitted
 
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             self._folds = [[grow(weights) for _ in range(_TREES_PER_FOLD)] for weights in lesson.training_weights]
@@ -45,5 +48,18 @@ class FoldTrees:
 
     def _predict(self, place: int, X: Floats) -> Floats:
         outputs = np.zeros((len(X), self.held_out.shape[1]))
-        outputs[:, self._columns] = sum(tree.predict(X) for tree in self._folds[place]) / _TREES_PER_FOLD
+        total: Any = sum(tree.predict(X) for tree in self._folds[place])
+        outputs[:, self._columns] = (total.toarray() if sparse.issparse(total) else total) / _TREES_PER_FOLD
         return outputs
+
+
+class _SparseTree:
+    """scikit-learn keeps a number for every class at every node, and a leaf has few classes."""
+
+    def __init__(self, tree: Any) -> None:
+        self._leaves = sparse.csr_array(tree.value[:, 0] * (tree.children_left < 0)[:, None])
+        self._splits = type(tree)(tree.n_features, np.ones(1, dtype=np.intp), 1)
+        self._splits.__setstate__(tree.__getstate__() | {"values": np.zeros((tree.node_count, 1, 1))})
+
+    def predict(self, X: Floats) -> Any:
+        return self._leaves[self._splits.apply(X)]

@@ -69,7 +69,8 @@ def put_together(tree: Any, arrays: list[Values]) -> Any:
         return tree
     if "class" in tree:
         value: object = object.__new__(_CLASSES[tree["class"]])
-        vars(value).update(put_together({"dict": tree["dict"]}, arrays))
+        restore = value.__setstate__ if isinstance(value, Delayed) else vars(value).update
+        restore(put_together({"dict": tree["dict"]}, arrays))
         return value
     ((kind, content),) = tree.items()
     if kind == "array":

@@ -1,10 +1,12 @@
 """Covariances whose updates wait in a list: ``P = growth * (base - U'U)``, which is exact."""
 
+from typing import Any
+
 import numpy as np
 
 from askwise.core.types import Array
 from askwise.design.arrays import double, like, namespace
-from askwise.design.blas import MOST_WAITING, subtract_gram, subtract_projection, symmetric_product, whole
+from askwise.design.blas import MOST_WAITING, complete, subtract_gram, subtract_projection, symmetric_product, whole
 
 # Forgetting inflates the directions that no row visits. Past this many times the prior they are pulled back.
 MOST_INFLATION = 128.0
@@ -21,6 +23,10 @@ class Delayed:
         self.base: Array | None = None
         self.growth, self.count = 1.0, 0
         self.U = namespace(model).empty((groups, 0, size), dtype=model.dtype, device=model.device)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        complete(self.base)
 
     def times(self, vectors: Array) -> Array:
         product = vectors * 1 if self.base is None else symmetric_product(vectors, self.base)
