@@ -26,6 +26,7 @@ LEAST_LABELS = 10
 _SHARDS = 24
 _POOL_SAMPLE_ROWS = 5_000
 _MOST_SET_ASIDE = 0.1
+_MOST_GUIDE_SHARE = 0.8
 
 
 def audit(
@@ -97,9 +98,19 @@ def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple
     predictor, target = learner.predictor, examples.targets[0]
     guide, scale, rows = predictor.guides[0], predictor.scales[0], np.flatnonzero(usable)
     outputs = np.full((len(examples), target.width), np.nan)
-    outputs[learner.labelled.positions[guide.rows]] = predictor.held_out[0]
+    theirs = outputs.copy()
+    places = learner.labelled.positions[guide.rows]
+    outputs[places], theirs[places] = predictor.held_out[0], predictor.from_guides([guide.held_out])[0]
+    share = _guide_share(outputs[places], theirs[places], predictor.from_guides([guide.lesson.Y])[0])
     if (unseen := np.flatnonzero(usable & np.isnan(outputs[:, 0]))).size:
-        outputs[unseen] = predictor.outputs(Chunk(learner.pool, unseen))[0]
+        outputs[unseen] = predictor.outputs(chunk := Chunk(learner.pool, unseen))[0]
+        theirs[unseen] = predictor.from_guides([guide.assess(chunk.points)[0]])[0]
+    # A label that only the user's model finds odd is more likely that model's error.
+    if target.task == "classification":
+        outputs = np.sqrt((outputs + 1e-9) * (theirs + 1e-9))
+        outputs /= outputs.sum(axis=1, keepdims=True)
+    else:
+        outputs += share * (theirs - outputs)
     outputs, Y = outputs[rows], target.as_outputs()[rows]
     if target.task == "classification":
         return target.classes[outputs.argmax(axis=1)], 1 - np.vecdot(outputs, Y)
@@ -110,6 +121,12 @@ def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple
     scores = errors / np.sqrt(deviation**2 + np.mean(deviation**2) + 1e-12)
     # Wrong labels inflate the deviations, so the bulk sets the unit: 85% of a normal's values lie within 1.44.
     return scale.shown(outputs[:, 0]), scores * 1.44 / max(np.quantile(scores, 0.85), 1e-3)
+
+
+def _guide_share(own: Floats, theirs: Floats, truth: Floats) -> float:
+    """Return the share of askwise's own predictions that gives the least held-out error."""
+    gap = theirs - own
+    return float(np.clip(np.vdot(truth - own, gap) / (np.vdot(gap, gap) + 1e-300), 0, _MOST_GUIDE_SHARE))
 
 
 def _influence(learner: Learner, examples: Examples, usable: Mask, model: Any, seed: int) -> Floats:

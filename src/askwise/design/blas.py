@@ -35,7 +35,12 @@ def subtract_projection(product: Array, vectors: Array, U: Array) -> None:
     """``product -= vectors U'U``, group by group."""
     # A short U belongs beside a square matrix, and waking NumPy's threads would stall those of SciPy.
     with _threads_for(U.shape[2] * (U.shape[1] > MOST_WAITING)):
-        if _is_huge(U) and vectors.shape[:2] == (1, 1) and U.shape[1] > _LEAST_SIZE and (runs := _filled_runs(vectors[0, 0])):
+        if (
+            _is_huge(U)
+            and vectors.shape[:2] == (1, 1)
+            and U.shape[1] > _LEAST_SIZE
+            and (runs := _filled_runs(vectors[0, 0]))
+        ):
             product -= sum(U[0, :, start:stop] @ vectors[0, 0, start:stop] for start, stop in runs) @ U[0]
         else:
             product -= (vectors @ U.mT) @ U

@@ -115,6 +115,11 @@ class Predictor:
         variance = self.half_sample(FEW_SHARDS).assess(self.inputs(chunk))[1]
         return [part.sum(axis=1) for part in self._split(variance)]
 
+    def from_guides(self, outputs: list[Floats]) -> list[Floats]:
+        """Carry outputs over from the guides' scales to this model's."""
+        views = zip(self.guides, self.scales, outputs, strict=True)
+        return [own if scale is guide.scale else scale.forward(guide.scale.back(own)) for guide, scale, own in views]
+
     def _split(self, outputs: Floats) -> list[Floats]:
         return [outputs[:, columns] for columns in output_slices(self.examples.targets)]
 
@@ -142,7 +147,7 @@ class Guided(Predictor):
         outputs = self.outputs(chunk)
         if quick and self.classifies:
             return outputs, list(map(margin_doubt, outputs))
-        theirs = self._from_guides([guide.assess(chunk.points)[0] for guide in self.guides])
+        theirs = self.from_guides([guide.assess(chunk.points)[0] for guide in self.guides])
         gaps = [other - own for own, other in zip(outputs, theirs, strict=True)]
         mixed: list[Floats] = [own + _GUIDE_SHARE * gap for own, gap in zip(outputs, gaps, strict=True)]
         return outputs, self._doubts(mixed, [gap**2 for gap in gaps])
@@ -150,11 +155,6 @@ class Guided(Predictor):
     def _scaled(self, outputs: Floats) -> list[Floats]:
         parts = self._split(outputs)
         return parts if self._on_scales else list(map(Scale.forward, self.scales, parts))
-
-    def _from_guides(self, outputs: list[Floats]) -> list[Floats]:
-        """Carry outputs over from the guides' scales to this model's."""
-        views = zip(self.guides, self.scales, outputs, strict=True)
-        return [own if scale is guide.scale else scale.forward(guide.scale.back(own)) for guide, scale, own in views]
 
 
 class Refitted(Guided):
@@ -201,8 +201,8 @@ class Refitted(Guided):
     def _hold_out(self) -> None:
         """Take the held-out predictions from the halves, and see whether the guides' are much worse."""
         halves = self._scaled(self.half_sample(self._shards).held_out.reshape(len(self.examples), -1))
-        theirs = self._from_guides(self.held_out)
-        truths = self._from_guides([guide.lesson.Y for guide in self.guides])
+        theirs = self.from_guides(self.held_out)
+        truths = self.from_guides([guide.lesson.Y for guide in self.guides])
         for place, (guide, other, truth) in enumerate(zip(self.guides, theirs, truths, strict=True)):
             own = halves[place][guide.rows]
             self.held_out[place] = own = np.where(np.isnan(own), other, own)

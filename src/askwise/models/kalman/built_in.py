@@ -32,7 +32,7 @@ class Differentiable(Protocol):
 
 
 class BuiltIn:
-    """The network's input scales stay at one, so the weights are just its matrices and biases."""
+    """The network's input scales are not learned, so the weights are just its matrices and biases."""
 
     def __init__(self, sizes: Sequence[int], seed: int) -> None:
         count = int(np.dot(np.add(sizes[:-1], 1), sizes[1:]))
@@ -44,6 +44,9 @@ class BuiltIn:
     @property
     def weights(self) -> Floats:
         return self.network.weights[0, self.network.sizes[0] :]
+
+    def scale_inputs(self, factor: float) -> None:
+        self.network.scales[:] = factor
 
     def outputs(self, X: Floats) -> Floats:
         return np.asarray(self.network.forward(X.astype(self.weights.dtype, copy=False))[0], dtype=float)

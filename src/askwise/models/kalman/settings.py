@@ -69,6 +69,10 @@ class Settings:
         """Whether a rehearsal serves only to apply new scales. A network also carries on from what it had learned."""
         return self.compressed or not self.hidden
 
+    @property
+    def frees_biases(self) -> bool:
+        return self.classify and not (self.hidden or self.compressed) and self.prior is None
+
     def form_for(self, weights: int) -> tuple[str, ...]:
         """Return the forms of P to choose from, the best first."""
         if self.form != "auto":

@@ -6,7 +6,7 @@ from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Array, Floats, Values
 from askwise.models.kalman import updates
-from askwise.models.kalman.built_in import Differentiable
+from askwise.models.kalman.built_in import BuiltIn, Differentiable
 from askwise.models.kalman.filter import Filter
 from askwise.models.kalman.forms import group_weights, make_form
 from askwise.models.kalman.recent_errors import RecentErrors
@@ -191,4 +191,9 @@ class Trainer:
             lambda grouping: group_weights(grouping, *self.network.places()),
             settings.memory,
         )
-        self.filter = Filter(form, settings.prior_for(square_length, self._error < _SMALL_ERROR), *settings.forgetting)
+        prior = settings.prior_for(square_length, self._error < _SMALL_ERROR)
+        if isinstance(self.network, BuiltIn) and settings.frees_biases:
+            # Many inputs need a small prior, which would pin the biases. Smaller inputs do the same for the rest alone.
+            self.network.scale_inputs(min(prior, 1) ** 0.5)
+            prior = max(prior, 1)
+        self.filter = Filter(form, prior, *settings.forgetting)
