@@ -116,7 +116,9 @@ def test_the_users_model_gets_the_files_rows_in_the_form_that_it_was_fitted_on(s
     frame = pl.DataFrame({"size": rng.integers(99, size=ROWS), "shop": rng.choice(list("xyz"), ROWS)})
     table, y = pd.DataFrame(frame.to_dict(as_series=False)).astype({"shop": "category"}), frame["size"].to_numpy() / 7
     files = in_parts(frame.with_columns(note=pl.lit("other")).select("note", "shop", "size"), suffix)
-    encoded = make_pipeline(make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough"), Ridge())
+    encoded = make_pipeline(
+        make_column_transformer((OneHotEncoder(sparse_output=False), ["shop"]), remainder="passthrough"), Ridge()
+    )
     for model, rows in (encoded, table), (encoded, frame), (LGBMRegressor(verbose=-1, n_estimators=5), table):
         learner = askwise.fit(rows[:200], y[:200], model)
         assert learner.predict(files)[:900] == pytest.approx(learner.predict(rows[:900]))

@@ -23,8 +23,8 @@ from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.results import Batch, Status
 from askwise.data.columns import Hints
 from askwise.data.frames import as_frame
+from askwise.data.headers import find_column
 from askwise.data.naming import named_rows
-from askwise.data.reading import find_column
 from askwise.data.request import Request, find_all
 from askwise.data.study import load_study
 from askwise.data.writing import check_destination, require_no_results, write_table

@@ -13,8 +13,8 @@ from askwise.core.errors import InputError, listed
 from askwise.data import cells
 from askwise.data.columns import OWN_PREFIX, ROW_COLUMN
 from askwise.data.frames import as_frame
+from askwise.data.headers import loose
 from askwise.data.matching import canonical, match_rows
-from askwise.data.reading import loose
 from askwise.data.request import COST, with_plain_numbers, without_own
 from askwise.data.study import key_columns, read_like
 

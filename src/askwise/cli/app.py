@@ -283,3 +283,6 @@ def main(arguments: list[str] | None = None) -> None:
     except AskwiseError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("Error: out of memory. Try fewer --workers, or name the candidates with --pool.", file=sys.stderr)
+        sys.exit(2)

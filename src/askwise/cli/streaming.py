@@ -20,8 +20,8 @@ from askwise.cli.requests import read_request
 from askwise.core.errors import InputError
 from askwise.core.progress import listening
 from askwise.core.results import Passage
+from askwise.data.headers import loose
 from askwise.data.piped import piped_frames
-from askwise.data.reading import loose
 from askwise.data.request import Request, read_examples, without_own
 from askwise.data.writing import as_text, check_destination, require_no_results, write_table
 from askwise.report import sentences, tables

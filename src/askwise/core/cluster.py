@@ -22,6 +22,8 @@ def connected(scheduler: Any) -> Iterator[Any]:
     """``scheduler`` is an address, a cluster, or a client, which is left open."""
     distributed = import_extra("distributed", "dask", "A scheduler was named")
     if isinstance(scheduler, distributed.Client):
+        if scheduler.status != "running":
+            raise InputError("The Dask client has been closed. Fit again with an open one, or with no scheduler.")
         yield scheduler
         return
     try:

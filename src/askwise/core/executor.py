@@ -4,11 +4,12 @@ Each job gets one BLAS thread and results come back in order, so that cores are 
 and no number depends on how many workers there are.
 """
 
+import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, lru_cache
@@ -19,7 +20,7 @@ from typing import Any, TypeVar
 import threadpoolctl
 
 from askwise.core.cluster import connected, map_cluster
-from askwise.core.errors import InputError, require_count
+from askwise.core.errors import AskwiseError, InputError, require_count
 from askwise.core.parcel import pack, unpacked
 from askwise.core.progress import announce_duration, listening, track
 
@@ -30,7 +31,8 @@ Result = TypeVar("Result")
 PROCESS_PAYOFF_SECONDS = 2.5
 
 _workers: ContextVar[int | None] = ContextVar("askwise_workers", default=None)
-_client: ContextVar[Any] = ContextVar("askwise_client", default=None)
+# Connects on its first call, so that work which sends no job needs no cluster.
+_client: ContextVar[Callable[[], Any] | None] = ContextVar("askwise_client", default=None)
 _limited: ContextVar[bool] = ContextVar("askwise_thread_limit", default=False)
 
 
@@ -42,7 +44,8 @@ def using_workers(workers: int | None, scheduler: Any = None) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(_workers.reset, _workers.set(workers or _workers.get()))
         if scheduler is not None and _client.get() is None:
-            stack.callback(_client.reset, _client.set(stack.enter_context(connected(scheduler))))
+            connect = cache(lambda: stack.enter_context(connected(scheduler)))
+            stack.callback(_client.reset, _client.set(connect))
         yield
 
 
@@ -138,10 +141,10 @@ def map_jobs(
     ``items`` are drawn only a little ahead of the results. ``seconds_each`` is a guess, if there is one.
     A function that ``has_threads`` uses every core by itself, and one that is not ``portable`` always runs here.
     """
-    if (client := _client.get()) is None or not portable:
+    if (connect := _client.get()) is None or not (portable and total):
         results = _map_locally(function, iter(items), total, label, seconds_each, portable and not has_threads)
     elif parcel := pack(function):
-        results = map_cluster(client, _run_parcel, parcel, items)
+        results = map_cluster(connect(), _run_parcel, parcel, items)
     else:
         raise InputError("The model cannot be pickled, so it cannot be sent to the cluster. Leave the scheduler out.")
     yield from track(results, total, label)
@@ -179,7 +182,29 @@ def _map_processes(parcel: bytes, items: Iterable[Any], workers: int) -> Iterato
         (path := Path(folder, "parcel")).write_bytes(parcel)
         # joblib would keep every large array of the items on disk until the end.
         run = joblib.Parallel(workers, return_as="generator", max_nbytes=None, batch_size=1)
-        yield from run(joblib.delayed(_run_parcel)(folder, path.read_bytes, item) for item in items)
+        try:
+            with _new_processes_on_one_thread():
+                results = run(joblib.delayed(_run_parcel)(folder, path.read_bytes, item) for item in items)
+            yield from results
+        except BrokenExecutor as error:
+            raise AskwiseError(
+                "A worker process ended abruptly, most often for lack of memory. Try fewer with --workers (workers=)."
+            ) from error
+
+
+@contextmanager
+def _new_processes_on_one_thread() -> Iterator[None]:
+    """joblib sees to BLAS and OpenMP, but not to polars, which reads this when a process starts."""
+    import polars
+
+    polars.thread_pool_size()  # starts this process's own threads
+    was_set = "POLARS_MAX_THREADS" in os.environ
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["POLARS_MAX_THREADS"]
 
 
 def _run_parcel(name: str, fetch: Callable[[], bytes], item: Any) -> Any:

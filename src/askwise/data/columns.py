@@ -12,8 +12,8 @@ import polars as pl
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
 from askwise.data import cells
+from askwise.data.headers import find_column
 from askwise.data.kinds.recognition import recognise
-from askwise.data.reading import find_column
 
 OWN_PREFIX = "askwise_"
 ROW_COLUMN = "askwise_row"

@@ -12,8 +12,8 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
 from askwise.data import cells
+from askwise.data.headers import find_column
 from askwise.data.matching import canonical
-from askwise.data.reading import find_column
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==|<|>|=)\s*(.*)", re.DOTALL)

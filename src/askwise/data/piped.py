@@ -11,7 +11,8 @@ from queue import Empty, Queue
 import polars as pl
 
 from askwise.core.errors import InputError
-from askwise.data.reading import as_cells, find_delimiter, loose, under_header, without_defusing
+from askwise.data.delimited import as_cells, find_delimiter, without_defusing
+from askwise.data.headers import loose, under_header
 
 _NAME = Path("standard input")
 # The first rows settle what each column is, so they are worth a short wait.

@@ -9,7 +9,8 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.data.asides import without_asides
 from askwise.data.columns import IDENTIFIER, Hints, is_own, with_decimal_points
-from askwise.data.reading import find_column, is_library, loose, read_table
+from askwise.data.headers import find_column, loose
+from askwise.data.reading import is_library, read_table
 
 COST = "cost"
 

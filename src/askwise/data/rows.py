@@ -12,7 +12,7 @@ from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
 from askwise.core.errors import InputError
-from askwise.core.types import Mask, Positions, Rows
+from askwise.core.types import Positions, Rows
 
 
 def count_rows(rows: Rows) -> int:
@@ -75,12 +75,6 @@ def row_width(rows: Rows) -> int:
     if sparse.issparse(rows):
         return int(2 * rows.nnz // max(rows.shape[0], 1) + 1)
     return max(math.prod(getattr(rows, "shape", (1,))[1:]), 1)
-
-
-def as_mask(rows: Any, count: int, name: str) -> Mask:
-    mask = np.zeros(count, dtype=bool)
-    mask[as_positions(rows, count, name)] = True
-    return mask
 
 
 def as_positions(rows: Any, count: int, name: str) -> Positions:

@@ -14,10 +14,11 @@ from askwise.data import cells
 from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_columns
 from askwise.data.duplicates import read_groups
 from askwise.data.examples import Examples
+from askwise.data.headers import find_column
 from askwise.data.matching import agree, match_rows
 from askwise.data.naming import Names
-from askwise.data.pools import Shunned, Spelling, needed_rows, open_pools, repeats_table
-from askwise.data.reading import find_column, is_library
+from askwise.data.pool_files import Shunned, Spelling, needed_rows, open_pools, repeats_table
+from askwise.data.reading import is_library
 from askwise.data.request import (
     COST,
     Request,

@@ -15,7 +15,9 @@ import polars as pl
 from askwise.core.errors import InputError, TooLargeError
 from askwise.data.cells import is_missing, numbers, stripped
 from askwise.data.columns import ROW_COLUMN, is_own
-from askwise.data.reading import FORMULA_START, PARQUET_SUFFIXES, loose, read_table
+from askwise.data.delimited import FORMULA_START
+from askwise.data.headers import loose
+from askwise.data.reading import PARQUET_SUFFIXES, read_table
 from askwise.data.rows import join_rows
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}

@@ -11,7 +11,7 @@ from askwise.core.types import Floats, Mask, Positions, Rows, Values
 from askwise.data.examples import Examples
 from askwise.data.pool import Chunk, Pool
 from askwise.data.rows import take_rows
-from askwise.data.stores.store import Excerpt, Origin
+from askwise.data.stores.store import Excerpt, Origin, Store
 from askwise.learner.batching import assemble
 from askwise.learner.goals import Aim, read_goals
 from askwise.learner.guide import Guide
@@ -75,6 +75,21 @@ def pick_own_rows(
     return pick_offered(learner, Offer(learner.pool, np.flatnonzero(offered), table), waiting, order)
 
 
+def pick_rows(learner: "Learner", rows: Rows, store: Store | None, pending: Chunk, order: Order) -> Batch:
+    """Pick among rows that the learner was not given. ``store`` holds them, unless they are in memory and few."""
+    if store is None:
+        pool = Pool(rows, learner.features)
+        return pick_offered(learner, Offer(pool, np.arange(len(pool)), rows), pending, order)
+    if store.is_large():
+        none = np.zeros(0, dtype=np.intp)
+        return pick_stored(learner, Origin(store, none), none, pending, order)
+    whole = store.whole()
+    batch = pick_offered(
+        learner, Offer(learner.scanner(store).pool(whole), whole.positions, whole.rows), pending, order
+    )
+    return replace(batch, picked=whole.take(batch.rows).stored)
+
+
 def pick_stored(
     learner: "Learner",
     origin: Origin,
@@ -84,29 +99,20 @@ def pick_stored(
     predictions: Floats | None = None,
 ) -> Batch:
     """Pick from a large store, less the ``barred`` rows."""
-    store, features = origin.store, learner.features_for(origin.store)
-    _require_size(min(order.n, len(store)))
+    store, scanner = origin.store, learner.scanner(origin.store)
+    _require_size(n := min(order.n, len(store)))
 
     def pool_of(excerpt: Excerpt) -> Pool:
-        return Pool(
-            excerpt.rows, features, None if predictions is None else predictions[excerpt.positions], excerpt.positions
-        )
+        return scanner.pool(excerpt, None if predictions is None else predictions[excerpt.positions])
 
     with learner.working():
-        aims, failures = _aims(learner, order) * (order.exploration < 1), _failures(learner, order)
+        aims, failures = _aims(learner, order), _failures(learner, order)
         rough = learner.predictor.rough() if learner.is_informed else None
-        judgement = Judgement(rough, failures and failures.rough(), aims, learner.has_probabilities)
-        seen, names = np.append(learner.labelled.hashes, pending.hashes), [target.name for target in learner.targets]
-        screen = Screen(
-            judgement,
-            features,
-            names,
-            origin,
-            replace(order, n=min(order.n, len(store))),
-            predictions,
-            seen,
-            learner.seed,
+        judgement = Judgement(
+            rough, failures and failures.rough(), aims if order.exploration < 1 else [], learner.has_probabilities
         )
+        seen, names = np.append(learner.labelled.hashes, pending.hashes), [target.name for target in learner.targets]
+        screen = Screen(judgement, scanner, names, origin, replace(order, n=n), predictions, seen, learner.seed)
         kept, weights, faults = screen.scan(store, order, np.union1d(barred, order.include), predictions)
 
         # The sample's empty share gives the columns the types that they have in the labelled rows.

@@ -9,8 +9,8 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Floats
+from askwise.data.headers import find_column
 from askwise.data.matching import canonical
-from askwise.data.reading import find_column
 from askwise.data.targets import Target
 from askwise.models.scale import Scale
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -10,36 +9,30 @@ import numpy as np
 
 from askwise.core.errors import InputError, listed, require_level
 from askwise.core.executor import one_thread, using_workers
-from askwise.core.progress import announce_duration, notify
 from askwise.core.results import Batch, ErrorEstimate, Forecast, Outlook
-from askwise.core.types import Floats, Positions, Rows, Values
+from askwise.core.types import Floats, Rows, Values
 from askwise.data.columns import RICH_KINDS, Column, Hints
-from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.data.examples import Examples
 from askwise.data.features import Features, columns_of
 from askwise.data.pool import Chunk, Pool
 from askwise.data.rows import as_positions, count_rows
-from askwise.data.stores.at_hand import opened
 from askwise.data.stores.opening import is_stored
-from askwise.data.stores.store import Excerpt, Origin, Piece, Store
-from askwise.learner.choosing import Offer, pick_offered, pick_stored
-from askwise.learner.deep_predictor import DeepPredictor, view_through
+from askwise.data.stores.store import Excerpt, Store
+from askwise.learner.choosing import pick_rows
+from askwise.learner.deep_predictor import view_through
+from askwise.learner.fitting import fit_predictor, lessons
 from askwise.learner.forecasting import Forecaster
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
 from askwise.learner.odds import failure_guide
 from askwise.learner.order import Order
-from askwise.learner.predictors import FEW_SHARDS, Guided, Predictor, Refitted, on_scales
-from askwise.learner.screening import scan_options, uses_cache
+from askwise.learner.predictors import FEW_SHARDS, Predictor
+from askwise.learner.scans import Scanner, open_rows, whole_pool
 from askwise.models.adapter import fit_model
 from askwise.models.deep.estimator import Deep
-from askwise.models.fitted import Fitted
-from askwise.models.named import BLENDS
 from askwise.models.similarity import SimilarityProcess
 
 Result = TypeVar("Result")
-
-_LEAST_GROUPS = 16
 
 
 class Learner:
@@ -72,7 +65,7 @@ class Learner:
                 # The network comes first, since rows are compared as it sees them.
                 network, columns = model, []
                 if examples.labelled.any():
-                    model = fit_model(model, _lessons(examples), seed, "the fit on all labelled rows")
+                    model = fit_model(model, lessons(examples), seed, "the fit on all labelled rows")
                     network = model.parts[0].model
                 view = view_through(network, examples.X)
             if not isinstance(columns, list):
@@ -84,8 +77,8 @@ class Learner:
             outputs = np.hstack(
                 [target.take(np.flatnonzero(examples.labelled)).as_outputs() for target in examples.targets]
             )
-            self._features = Features(examples.X, examples.labelled, outputs, columns, view)
-            self.columns, self.pool = columns, Pool(examples.X, self._features, predictions, examples.positions)
+            self.features = Features(examples.X, examples.labelled, outputs, columns, view)
+            self.columns, self.pool = columns, Pool(examples.X, self.features, predictions, examples.positions)
             # A scan lists the faults among a large store's candidates.
             self.notes += self.pool.faults(examples.labelled if examples.origin else True).notes()
             examples = examples.without_labels(self.pool.unreadable)
@@ -93,45 +86,11 @@ class Learner:
             self.labelled = Chunk(self.pool, np.flatnonzero(examples.labelled))
             self._unlabelled = np.flatnonzero(~examples.labelled & ~self.pool.unreadable)
             self.targets = examples.targets
-            self._predictor = self._fit(_lessons(examples), model, shards) if examples.labelled.any() else None
-        if predictor := self._predictor:
-            for guide, scale in zip(predictor.guides, predictor.scales, strict=True):
-                if transform := scale.describe(guide.target.name):
-                    self.notes.append(f"{guide.target.name!r} is skewed, so it is modelled as {transform}.")
-
-    def _fit(self, examples: Examples, model: Any, shards: int) -> Predictor:
-        X, seed, name = self.labelled.X, self.seed, model if isinstance(model, str) else None
-        groups = self._groups(examples.groups)
-        full = name == "blend" and not self.model_is_given
-        announce_duration("Fitting", sum(Guide.seconds(X.shape, target.width, full) for target in examples.targets))
-        sources = self._features.sources
-        guides = [
-            Guide(self.labelled.points, target, groups, examples.weights, sources, seed, full)
-            for target in examples.targets
-        ]
-        examples = replace(examples, groups=groups)
-        if self.model_is_given:
-            return Guided(guides, examples, seed)
-        if name in BLENDS:
-            return Predictor(guides, on_scales(replace(examples, X=X), guides), seed)
-        if len({target.task for target in examples.targets}) > 1:
-            raise InputError("One model cannot fit both numbers and classes. Use the default model for such targets.")
-        if isinstance(model, Fitted):
-            return DeepPredictor(model, guides, examples, seed, shards)
-        return Refitted(model, guides, examples, self.labelled, seed, shards)
-
-    def _groups(self, stated: Positions | None) -> Positions:
-        """Keep replicates together, and the user's groups, as long as that leaves groups to hold out."""
-        alone = np.arange(len(self.labelled.positions))
-        replicates = number_by_first_row(self.labelled.hashes)
-        stated = alone if stated is None else number_by_first_row(stated)
-        joined = join_groups(stated, replicates)
-        if joined.max() + 1 >= min(_LEAST_GROUPS, stated.max() + 1) and joined.any():
-            return joined
-        if not stated.any() and len(stated) > 1:
-            self.notes.append("All labelled rows are in one group, so the error estimate holds for that group only.")
-            return alone
-        return stated
+            self._predictor = None
+            if examples.labelled.any():
+                model = None if self.model_is_given else model
+                self._predictor, notes = fit_predictor(model, lessons(examples), self.labelled, seed, shards)
+                self.notes += notes
 
     @property
     def judges(self) -> list[Judge]:
@@ -190,7 +149,7 @@ class Learner:
 
     def forecast_pieces(self, store: Store, level: float) -> Iterator[tuple[Excerpt, list[Forecast]]]:
         with self.working():
-            for excerpt, parts in self._scanned(store, self._forecasting(level), with_rows=True):
+            for excerpt, parts in self.scanner(store).map_chunks(store, self._forecasting(level), with_rows=True):
                 yield excerpt, [Forecast.join(target) for target in zip(*parts, strict=True)]
 
     def pick(
@@ -211,23 +170,11 @@ class Learner:
         with self.working():
             waiting = Chunk(self.pool, np.arange(0))
             if pending is not None and (is_stored(pending) or count_rows(pending)):
-                asked = self._opened(pending)
-                asked = self._pool_of(asked, asked.whole()) if isinstance(asked, Store) else asked
+                asked = whole_pool(pending, self.features, open_rows(pending, self.features))
                 waiting = Chunk(asked, np.arange(len(asked)))
-            store = opened(rows, self._names, notes := list[str]())
-            count = count_rows(rows) if store is None else len(store)
-            order = Order(n, goal, method, include=as_positions(include, count, "include"), **rules)
-            if store is None:
-                return pick_offered(self, Offer(Pool(rows, self._features), np.arange(count), rows), waiting, order)
-            if store.is_large():
-                batch = pick_stored(self, Origin(store, order.include[:0]), order.include[:0], waiting, order)
-            else:
-                whole = store.whole()
-                batch = pick_offered(
-                    self, Offer(self._pool_of(store, whole), whole.positions, whole.rows), waiting, order
-                )
-                batch = replace(batch, picked=whole.take(batch.rows).stored)
-        return replace(batch, notes=(*notes, *batch.notes))
+            store = open_rows(rows, self.features)
+            included = as_positions(include, count_rows(rows) if store is None else len(store), "include")
+            return pick_rows(self, rows, store, waiting, Order(n, goal, method, include=included, **rules))
 
     @cached_property
     def failures(self) -> Guide | None:
@@ -261,36 +208,21 @@ class Learner:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_scheduler": None}
 
-    def features_for(self, store: Store) -> Features:
-        return self._features.for_files() if store.adapters else self._features
-
-    @property
-    def _names(self) -> list[str]:
-        return [column.name for column in self.columns]
-
-    def _pool_of(self, store: Store, excerpt: Excerpt) -> Pool:
-        return Pool(excerpt.rows, self.features_for(store), origin=excerpt.positions)
+    def scanner(self, store: Store) -> Scanner:
+        return Scanner.of(store, self.features, self._predictor is None or self._predictor.is_portable)
 
     def _opened(self, rows: Rows | None) -> Pool | Store:
         """Return a store only if it is large. ``None`` stands for the rows given to ``fit``."""
         if rows is None:
             return self.pool if self._origin is None else self._origin.store
-        store = opened(rows, self._names, notes := list[str]())
-        for note in notes:
-            notify(note)
-        if store is None:
-            return Pool(rows, self._features)
-        return store if store.is_large() else self._pool_of(store, store.whole())
+        store = open_rows(rows, self.features)
+        return store if store is not None and store.is_large() else whole_pool(rows, self.features, store)
 
     def _each(self, rows: Rows | None, work: Callable[[Chunk], Result]) -> list[Result]:
         with self.working():
             if isinstance(found := self._opened(rows), Pool):
                 return list(map(work, found.chunks()))
-            return [part for _, parts in self._scanned(found, work) for part in parts]
-
-    def _scanned(self, store: Store, work: Callable[[Chunk], Any], with_rows: bool = False) -> Iterator[Any]:
-        job = partial(_on_piece, self.features_for(store), uses_cache(store), work, with_rows)
-        return store.map(job, "Predicting", **scan_options(self._features, self._predictor))
+            return [part for _, parts in self.scanner(found).map_chunks(found, work) for part in parts]
 
     def _forecasting(self, level: float) -> Callable[[Chunk], list[Forecast]]:
         require_level(level)
@@ -307,7 +239,7 @@ class Learner:
             if rows is None:
                 return self.forecaster.on_sample(self.pool, self._unlabelled, ask)
             found = self._opened(rows)
-            pool = self._pool_of(found, found.sample()) if isinstance(found, Store) else found
+            pool = self.scanner(found).pool(found.sample()) if isinstance(found, Store) else found
             return self.forecaster.on_sample(pool, np.arange(len(pool)), ask)
 
     def by_target(self, parts: list[Values], count: int | None = None) -> Values:
@@ -318,22 +250,6 @@ class Learner:
             return columns[0]
         mixed = len({column.dtype.kind for column in columns}) > 1
         return np.column_stack([column.astype(object) if mixed else column for column in columns])
-
-
-def _on_piece(
-    features: Features, uses_cache: bool, work: Callable[[Chunk], Any], with_rows: bool, job: tuple[Piece, None]
-) -> tuple[Excerpt | None, list[Any]]:
-    excerpt = job[0].load()
-    with features.briefly(uses_cache):
-        return replace(excerpt, rows=None) if with_rows else None, list(
-            map(work, Pool(excerpt.rows, features).chunks())
-        )
-
-
-def _lessons(examples: Examples) -> Examples:
-    """Return the labelled rows, with the targets that have any label."""
-    known = [target for target in examples.targets if target.labelled.any()]
-    return replace(examples, targets=known).take(np.flatnonzero(examples.labelled))
 
 
 def _column_notes(columns: list[Column]) -> list[str]:

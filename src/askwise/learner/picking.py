@@ -72,9 +72,7 @@ class Picker:
         size, appeal = shortlist_size(n), self.allowance.take(rows).appeal(n)
         if not self._is_informed:
             kept, stands_for = sample_by_doubt(appeal - appeal.min(), counts, size, self.seed)
-            return self._localised(
-                rows[kept], np.zeros(len(kept)), counts[kept] * (1 if np.ptp(appeal) else stands_for), n
-            )
+            return self._localised(rows[kept], np.zeros(len(kept)), counts[kept] * stands_for, n)
         if self.predictor and self.seeks:
             return self._sought(self.predictor, rows, n)
         if method == "margin":

@@ -10,10 +10,10 @@ from askwise.core.types import Floats, Mask, Positions, Rows, Values
 from askwise.data import cells
 from askwise.data.duplicates import group_keys, number_by_first_row
 from askwise.data.frames import as_frame, as_series
+from askwise.data.headers import find_column, loose
 from askwise.data.matching import canonical
 from askwise.data.naming import Condition
 from askwise.data.pool import Pool
-from askwise.data.reading import find_column, loose
 from askwise.design.allowance import Allowance
 from askwise.learner.order import Order
 

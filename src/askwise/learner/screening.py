@@ -1,17 +1,15 @@
 """One pass over a large pool with a light copy of the model, which keeps the rows that are worth a closer look."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from askwise.core.seeds import uniform_keys
 from askwise.core.types import Floats, Positions, Values
-from askwise.data.features import Features
-from askwise.data.pool import RICH_CHUNK_ROWS, Faults, Pool
+from askwise.data.pool import Faults, Pool
 from askwise.data.rows import take_rows
-from askwise.data.stores.store import LARGE_ROWS, Excerpt, Origin, Piece, Store, within
+from askwise.data.stores.store import Excerpt, Origin, Piece, Store, within
 from askwise.design.allowance import Allowance
 from askwise.learner.goals import Aim
 from askwise.learner.guide import Guide
@@ -21,6 +19,7 @@ from askwise.learner.picking import shortlist_size
 from askwise.learner.predictors import Predictor, margin_doubt
 from askwise.learner.reservoir import Reservoir, Tickets
 from askwise.learner.rules import Rules, no_candidates
+from askwise.learner.scans import Scanner
 from askwise.learner.seeking import Prospects, Ranking
 
 # The rows kept, as a multiple of the shortlist that is drawn from them. Descriptions take more room than numbers.
@@ -28,17 +27,6 @@ _KEPT, _KEPT_IF_DESCRIBED, _KEPT_IF_WIDE = 10, 4, 2
 _KEPT_CELLS = 2**24
 # A piece may send this many times its even share of the rows kept.
 _QUOTA = 4
-# A larger library would only churn through the cache of descriptions.
-_CACHED_ROWS = 2_000_000
-
-
-def scan_options(features: Features, predictor: Predictor | None) -> dict[str, Any]:
-    most_rows = RICH_CHUNK_ROWS if features.encoders else LARGE_ROWS
-    return {"most_rows": most_rows, "portable": predictor is None or predictor.is_portable}
-
-
-def uses_cache(store: Store) -> bool:
-    return len(store) <= _CACHED_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +56,8 @@ class Screen:
 
     def __init__(
         self,
-        opinion: Judgement,
-        features: Features,
+        judgement: Judgement,
+        scanner: Scanner,
         targets: list[str],
         origin: Origin,
         order: Order,
@@ -77,25 +65,25 @@ class Screen:
         seen: Values,
         seed: int,
     ) -> None:
-        self._opinion, self._features, self._targets, self._seen, self._seed = opinion, features, targets, seen, seed
+        self._judgement, self._scanner, self._targets, self._seen, self._seed = judgement, scanner, targets, seen, seed
         store, self._shuns, self._total = origin.store, origin.shuns, len(origin.store)
-        self._uses_cache, self._least = uses_cache(store), shortlist_size(order.n)
-        most = self._least * (_KEPT_IF_DESCRIBED if features.encoders else _KEPT)
+        self._least = shortlist_size(order.n)
+        most = self._least * (_KEPT_IF_DESCRIBED if scanner.features.encoders else _KEPT)
         self.size = max(min(most, _KEPT_CELLS // store.width), _KEPT_IF_WIDE * self._least)
 
         sample = store.sample()
         order = order.take(sample.positions, self._total)
-        pool = Pool(sample.rows, features, None if predictions is None else predictions[sample.positions])
+        pool = scanner.pool(sample, None if predictions is None else predictions[sample.positions])
         rules, rows = Rules(order, sample.rows, targets), np.flatnonzero(~pool.unreadable)
         rows = rows if len(rows) else np.arange(len(pool))
         self._usual_cost = float(rules.costs(pool, rows[:0]).mean())
-        if opinion.predictor and opinion.aims:
-            prospects = Prospects.of(opinion.predictor, pool, rows, opinion.aims, order.exploration)
+        if judgement.predictor and judgement.aims:
+            prospects = Prospects.of(judgement.predictor, pool, rows, judgement.aims, order.exploration)
             among_best = max(self.size * len(rows) // self._total // 4, 5)
             self._usual_doubts = prospects.usual_doubts
             self._ranking = Ranking(prospects.values, among_best, self._odds(pool, rows, rules))
         elif order.method != "random":
-            self._usual_doubts = np.maximum(np.nanmean(opinion.doubts(pool, rows), axis=1), 1e-12).tolist()
+            self._usual_doubts = np.maximum(np.nanmean(judgement.doubts(pool, rows), axis=1), 1e-12).tolist()
 
     def __call__(self, job: tuple[Piece, tuple[Order, Positions, Floats | None]]) -> tuple[Reservoir | None, Faults]:
         piece, (order, barred, predictions) = job
@@ -109,28 +97,27 @@ class Screen:
         if len(offered) < len(excerpt):
             excerpt, order = excerpt.take(offered), order.take(offered, len(excerpt))
             predictions = None if predictions is None else take_rows(predictions, offered)
-        with self._features.briefly(self._uses_cache):
-            pool = Pool(excerpt.rows, self._features, predictions, excerpt.positions)
-            if len(rows := np.flatnonzero(~pool.unreadable)) == 0:
-                return None, pool.faults()
-            tickets = self._tickets(pool, rows, keys[rows], order, Rules(order, excerpt.rows, self._targets))
+        pool = self._scanner.pool(excerpt, predictions)
+        if len(rows := np.flatnonzero(~pool.unreadable)) == 0:
+            return None, pool.faults()
+        tickets = self._tickets(pool, rows, keys[rows], order, Rules(order, excerpt.rows, self._targets))
         quota = min(max(_QUOTA * self.size * len(offered) // self._total, self._least), self.size)
         places, tickets = tickets.best(quota, order.n, [most for _, most in order.caps])
         return Reservoir(excerpt.take(rows[places]), tickets), pool.faults()
 
     def _tickets(self, pool: Pool, rows: Positions, keys: Floats, order: Order, rules: Rules) -> Tickets:
-        opinion, ones, costs = self._opinion, np.ones(len(rows)), rules.costs(pool, rows)[rows]
+        judgement, ones, costs = self._judgement, np.ones(len(rows)), rules.costs(pool, rows)[rows]
         appeal: Floats = ones
         is_ranked = False
         if order.method != "random":
             allowance = Allowance(self._odds(pool, rows, rules), costs, order.spend or np.inf)
-            if opinion.predictor and opinion.aims:
+            if judgement.predictor and judgement.aims:
                 prospects = Prospects.of(
-                    opinion.predictor, pool, rows, opinion.aims, order.exploration, self._usual_doubts
+                    judgement.predictor, pool, rows, judgement.aims, order.exploration, self._usual_doubts
                 )
                 appeal, is_ranked = self._ranking(prospects.values), True
             else:
-                doubt = np.mean(opinion.doubts(pool, rows) / np.array(self._usual_doubts)[:, None], axis=0)
+                doubt = np.mean(judgement.doubts(pool, rows) / np.array(self._usual_doubts)[:, None], axis=0)
                 # Half of the rows kept are drawn evenly, so a poor screen cannot hide a region.
                 appeal, is_ranked = (doubt + 1e-30, True) if order.method == "margin" else (doubt + 1, False)
             appeal = appeal * allowance.appeal(order.n, self._usual_cost)
@@ -144,9 +131,9 @@ class Screen:
         )
 
     def _odds(self, pool: Pool, rows: Positions, rules: Rules) -> Floats:
-        if self._opinion.failures is None and not rules.on_targets:
+        if self._judgement.failures is None and not rules.on_targets:
             return np.ones(len(rows))
-        return odds_of(pool, rows, self._opinion.failures, self._opinion.predictor, rules.on_targets)
+        return odds_of(pool, rows, self._judgement.failures, self._judgement.predictor, rules.on_targets)
 
     def scan(
         self, store: Store, order: Order, barred: Positions, predictions: Floats | None
@@ -157,9 +144,8 @@ class Screen:
             own = order.take(np.arange(span.start, span.stop), len(store))
             return own, within(barred, span), None if predictions is None else np.array(predictions[span])
 
-        options = scan_options(self._features, self._opinion.predictor)
         parts, faults, rooms = list[Reservoir](), Faults(), [most for _, most in order.caps]
-        for part, more in store.map(self, "Scanning the pool", beside, **options):
+        for part, more in self._scanner.map(store, self, "Scanning the pool", beside=beside):
             parts, faults = [*parts, part] if part else parts, faults + more
             if sum(len(own.excerpt) for own in parts) > 2 * self.size:
                 parts = [Reservoir.join(parts).best(self.size, order.n, rooms)]

@@ -10,7 +10,7 @@ from askwise.core.types import Positions, Values
 from askwise.data.cells import is_missing
 from askwise.data.columns import OWN_PREFIX, ROW_COLUMN, is_own
 from askwise.data.frames import as_series
-from askwise.data.reading import loose
+from askwise.data.headers import loose
 from askwise.data.study import Study
 
 

@@ -13,8 +13,8 @@ from askwise.core.types import Floats, Task, Values
 from askwise.data import cells
 from askwise.data.columns import RICH_KINDS, Column, Hints, describe_columns, for_python
 from askwise.data.encoding import Categories, number_matrix
+from askwise.data.headers import loose
 from askwise.data.matching import canonical
-from askwise.data.reading import loose
 from askwise.data.request import Request, find_all, stated_roles, target_names, with_plain_numbers
 from askwise.data.targets import read_target
 

@@ -14,7 +14,7 @@ from askwise.core.errors import InputError
 from askwise.core.types import Mask, Positions, Rows
 from askwise.data.columns import proven_decimal_mark, with_decimal_points
 from askwise.data.frames import as_series
-from askwise.data.reading import find_column
+from askwise.data.headers import find_column
 from askwise.data.rows import as_positions, count_rows, take_entries
 from askwise.data.stores.opening import as_store, is_stored
 from askwise.data.stores.sources import given

@@ -12,7 +12,8 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.types import Rows
-from askwise.data.reading import EXCEL_SUFFIXES, PARQUET_SUFFIXES, blaming_file, loose, open_bytes
+from askwise.data.headers import EXCEL_SUFFIXES, loose
+from askwise.data.reading import PARQUET_SUFFIXES, blaming_file, open_bytes
 from askwise.data.request import read_examples
 from askwise.data.stores.sources import Held, Lazy, Mapped, ParquetFile, Source, given
 from askwise.data.stores.store import Store

@@ -12,18 +12,10 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.data.asides import without_asides
+from askwise.data.delimited import find_delimiter, top_rows
+from askwise.data.headers import find_header
 from askwise.data.kinds.libraries import FASTA_SUFFIXES, smiles_header
-from askwise.data.reading import (
-    blaming_file,
-    decoded,
-    find_delimiter,
-    find_header,
-    inner_suffix,
-    is_library,
-    open_bytes,
-    read_text,
-    top_rows,
-)
+from askwise.data.reading import blaming_file, decoded, inner_suffix, is_library, open_bytes, read_text
 from askwise.data.stores.sources import FIRST_ROWS, Reader
 
 BLOCK_BYTES = 2**24

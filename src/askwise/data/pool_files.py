@@ -12,9 +12,10 @@ from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
 from askwise.data import cells
 from askwise.data.columns import ROW_COLUMN, Column, describe_columns, proven_decimal_mark
+from askwise.data.headers import loose
 from askwise.data.matching import numbered_rows, resembling
 from askwise.data.naming import Names
-from askwise.data.reading import is_library, loose
+from askwise.data.reading import is_library
 from askwise.data.request import Request, with_plain_numbers, without_own
 from askwise.data.stores.opening import file_sources
 from askwise.data.stores.sources import Held
