@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from askwise.stream.stream import Stream as Stream
     from askwise.stream.students import Opinion as Opinion
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported when first used, so that `askwise --help` does not wait for NumPy.
 _EXPORTS = {

@@ -71,7 +71,7 @@ Goal = Annotated[
     Option(metavar="[COL=]G", help="learn, max, min, near:VALUE or class:NAME. May be repeated.  [default: learn]"),
 ]
 Explore = Annotated[
-    float | None, Option(metavar="X", help="From 0, the best predictions, to 1, learning.  [default: 0.2]")
+    float | None, Option(metavar="X", help="From 0, the best predictions, to 1, learning.  [default: 0.3]")
 ]
 Batch = Annotated[int | None, Option("-n", metavar="N", min=1, help="How many rows to pick.  [default: 96]")]
 Report = Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a web page that opens offline.")]

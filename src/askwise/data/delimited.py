@@ -19,14 +19,19 @@ FORMULA_START = r"[=+\-@\t\r]"
 _BATCH_ROWS = 512
 
 
+def _is_regular(text: str, delimiter: str) -> bool:
+    """Say whether every quotation mark is round a cell, and every carriage return part of a line's end."""
+    if '"' not in text and ("\r" not in text or text.count("\r") == text.count("\r\n")):
+        return True
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{delimiter}\r\n]*)'
+    return bool(pl.Series([text]).str.contains(rf"\A(?:{cell}(?:[{delimiter}]|\r?\n))+{cell}\z").item())
+
+
 def split_cells(text: str, delimiter: str, path: Path) -> pl.DataFrame:
     """polars is ten times as fast, but takes neither rows longer than the first nor a quotation mark inside a cell."""
-    text, cell = text.rstrip("\x1a"), rf'(?:"(?:[^"]|"")*"|[^"{delimiter}\r\n]*)'
-    require_size(path, text.count(delimiter))
-    if (
-        pl.Series([text]).str.contains(rf"\A(?:{cell}(?:[{delimiter}]|\r?\n))+{cell}\z").item()
-        and text[0] not in "\r\n"
-    ):
+    text = text.rstrip("\x1a")
+    require_size(path, text.count(delimiter) if len(text) > MAX_CELLS else 0)
+    if text[:1] not in "\r\n" and _is_regular(text, delimiter):
         with suppress(pl.exceptions.PolarsError):
             cells = pl.read_csv(text.encode(), has_header=False, separator=delimiter, infer_schema=False)
             return cells.rename(dict(zip(cells.columns, map(str, range(cells.width)), strict=True)))

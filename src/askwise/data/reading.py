@@ -95,8 +95,8 @@ def open_bytes(path: Path) -> io.BufferedIOBase:
 
 def _whole_text(path: Path) -> str:
     with open_bytes(path) as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
+        is_long = path.stat().st_size > MAX_TEXT_BYTES or len(data := file.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES
+    if is_long:
         raise TooLargeError(f"{path} holds more than the limit of 1 GB of text. {AS_POOL}")
     return decoded(data, path)
 

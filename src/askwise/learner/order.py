@@ -11,7 +11,7 @@ from askwise.core.types import Positions
 from askwise.data.rows import take_entries
 from askwise.learner.picking import METHODS
 
-DEFAULT_EXPLORE = 0.2
+DEFAULT_EXPLORE = 0.3
 MAX_BATCH = 50_000
 
 

@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import polars as pl
 
 from askwise.core.errors import InputError, TooLargeError
 from askwise.core.executor import chunks, map_jobs
@@ -38,9 +39,9 @@ class Excerpt:
         return len(self.positions)
 
     def take(self, places: Positions) -> "Excerpt":
-        stored = take_rows(self.stored, places)
+        stored = _copied(self.stored, places)
         return Excerpt(
-            self.positions[places], stored, stored if self.rows is self.stored else take_rows(self.rows, places)
+            self.positions[places], stored, stored if self.rows is self.stored else _copied(self.rows, places)
         )
 
     @staticmethod
@@ -65,7 +66,7 @@ class Piece:
         stored, positions = self.read(), np.arange(self.span.start, self.span.stop) if wanted is None else wanted
         if count_rows(stored) != self.count:
             raise InputError("The pool changed while it was being read. Run this again once it is complete.")
-        stored = stored if len(positions) == self.count else take_rows(stored, positions - self.start)
+        stored = stored if len(positions) == self.count else _copied(stored, positions - self.start)
         return Excerpt(positions, stored, stored if self.adapt is None else self.adapt(stored))
 
 
@@ -173,6 +174,12 @@ class Origin:
 def within(positions: Positions, span: slice) -> Positions:
     """Return those of the sorted positions that lie in the span."""
     return positions[slice(*np.searchsorted(positions, [span.start, span.stop]))]
+
+
+def _copied(rows: Rows, places: Positions) -> Rows:
+    taken = take_rows(rows, places)
+    # polars leaves the text where it was, so a few rows would keep their whole piece in memory.
+    return taken.with_columns(pl.selectors.string() + "") if isinstance(taken, pl.DataFrame) else taken
 
 
 def _count(read: Reader) -> int:

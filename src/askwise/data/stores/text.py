@@ -18,7 +18,7 @@ from askwise.data.kinds.libraries import FASTA_SUFFIXES, smiles_header
 from askwise.data.reading import blaming_file, decoded, inner_suffix, is_library, open_bytes, read_text
 from askwise.data.stores.sources import FIRST_ROWS, Reader
 
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**23
 _START_BYTES = 2**20
 
 
@@ -60,7 +60,7 @@ class TextFile:
         if not is_library(path):
             delimiter, header = find_delimiter(start, names), io.StringIO()
             rows = top_rows(start, delimiter)
-            csv.writer(header, delimiter=delimiter).writerow(rows[find_header(rows, names)[1]])
+            csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(rows[find_header(rows, names)[1]])
             self._layout = replace(self._layout, delimiter=delimiter, header=header.getvalue())
         elif inner_suffix(path).startswith(".smi"):
             self._layout = replace(self._layout, header=smiles_header(start))
