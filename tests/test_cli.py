@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 from samples import recipes
 
+from askwise.data.reading import read_table
+
 TABLE, TRUTH = recipes()
 PICK = "pick t.csv --target yield -n 8 --model gp"
 
@@ -255,3 +257,13 @@ def test_help_imports_nothing_heavy():
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "pick" in run.stdout
     assert "numpy" not in run.stderr
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.xlsx"])
+def test_a_table_of_over_a_thousand_columns_comes_back_whole(cli, rng, output):
+    table = pl.DataFrame(rng.integers(10, 99, (12, 1_010)).astype(str))
+    table.with_columns(y=pl.Series(["1.5", "2.5"] + [None] * 10)).write_csv("wide.csv")
+    Path("wide.csv").write_text("A title\n" + Path("wide.csv").read_text())
+    assert cli(f"pick wide.csv -t y -n 3 --model gp -o {output}").status == 0
+    batch = read_table(Path(output), ["y"])
+    assert batch.select(table.columns).equals(table[batch["askwise_row"].cast(int) - 1])

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import askwise
 from askwise import KalmanClassifier, KalmanRegressor
 from askwise.models.kalman.built_in import BuiltIn
-from askwise.models.kalman.delayed import MOST_INFLATION
+from askwise.models.kalman.delayed import MOST_INFLATION, Delayed
 from askwise.models.kalman.filter import Filter, measured, positive
 from askwise.models.kalman.forms import GROUPINGS, BlockDiagonal, LowRank, group_weights
 
@@ -280,3 +280,21 @@ def test_picks_from_p_serve_classes_and_several_targets():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(askwise.InputError):
         KalmanRegressor(**settings).fit([[0.0], [1.0]], [0, 1])
+
+
+def test_a_huge_covariance_skips_zeros_and_stays_exact_even_if_stored_as_a_triangle(rng, monkeypatch):
+    monkeypatch.setattr("askwise.design.blas._SHARED_SIZE", 600)
+    size = 1_600
+    form, P = Delayed(1, size, np.zeros(1)), np.eye(size)
+    h = rng.normal(size=(1, 1, size)) * (np.arange(size) % 100 < 20)
+    for count in 520, 60, 30:
+        form.subtract(U := rng.normal(size=(1, count, size)) / 200)
+        P -= U[0].T @ U[0]
+        assert form.times(h) == pytest.approx(h @ P)
+    form.base = np.tril(form.base)
+    assert pickle.loads(pickle.dumps(form)).times(h) == pytest.approx(h @ P)
+
+
+def test_a_logistic_model_with_many_columns_learns_how_rare_a_class_is(rng):
+    X, y = rng.normal(size=(900, 400)), (rng.random(900) < 0.1).astype(int)
+    assert askwise.KalmanClassifier(()).fit(X[:400], y[:400]).predict_proba(X[400:])[:, 1].mean() < 0.25

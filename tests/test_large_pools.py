@@ -309,3 +309,20 @@ def test_the_weights_of_the_rows_kept_estimate_any_total(rng):
         )[1]
         totals.append([kept.weights.sum(), kept.weights @ kept.appeal])
     assert np.mean(totals, axis=0) == pytest.approx([3_000, appeal.sum()], rel=0.04)
+
+
+def test_worker_processes_give_the_batch_of_one_core(monkeypatch):
+    X, y, _ = numbers(ROWS)
+    files = in_parts(pl.DataFrame(X, NAMES), "csv")
+    expected = askwise.pick(files, y, 8, "gp", workers=1).rows
+    monkeypatch.setattr("askwise.core.executor.PROCESS_PAYOFF_SECONDS", 0)
+    assert askwise.pick(files, y, 8, "gp", workers=2).rows.tolist() == expected.tolist()
+
+
+def test_a_network_screens_its_own_inputs(rng):
+    import torch
+
+    images = torch.tensor(rng.normal(size=(ROWS, 1, 2, 2)), dtype=torch.float32)
+    y = np.where(np.arange(ROWS) < 200, images[:, 0, 0, 0].numpy() > 0, np.nan)
+    network = askwise.Deep(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4, 2)), epochs=30)
+    assert askwise.pick(images, y, 8, network).picked[:, 0, 0, 0].abs().mean() < 0.4

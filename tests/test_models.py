@@ -18,6 +18,7 @@ from askwise.models.kernels import Component, Kernel, plain_kernel
 from askwise.models.lesson import Lesson
 from askwise.models.network import Network, Trace
 from askwise.models.scale import choose_scale
+from askwise.models.trees import FoldTrees
 from askwise.sources.localised import KernelSource, PointKernel, with_variance
 
 
@@ -117,3 +118,18 @@ def test_a_long_tail_on_either_side_gets_a_logarithm_and_a_plain_target_none(rng
     scale = choose_scale(lesson_of(X, sign * np.exp(y)))
     assert np.corrcoef(scale.forward(sign * np.exp(y)), sign * y)[0, 1] > 0.995
     assert scale.back(scale.forward(sign * np.exp(y))) == pytest.approx(sign * np.exp(y))
+
+
+def test_trees_for_many_classes_predict_what_plain_ones_do(rng, monkeypatch):
+    X, Y = rng.normal(size=(300, 3)).astype(np.float32), np.eye(50)[np.arange(300) % 50]
+    lesson = Lesson(X, Y, np.ones(300), np.arange(300) % 4, np.arange(3), True, 0)
+    lean = FoldTrees(lesson)
+    monkeypatch.setattr("askwise.models.trees._MANY_CLASSES", 50)
+    assert lean(X + 0.1) == pytest.approx(FoldTrees(lesson)(X + 0.1))
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_a_kernels_product_in_parts_is_the_plain_product(rng, smooth):
+    A, B, weights = rng.normal(size=(900, 3)), rng.normal(size=(70, 3)), rng.normal(size=(70, 2))
+    kernel = Kernel((Component(np.array([1.0, 0.2, 3.0]), smooth, 0.7), Component(np.ones(3), False)), 0.1)
+    assert kernel.times(A, B, weights) == pytest.approx(kernel(A, B) @ weights)

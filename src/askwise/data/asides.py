@@ -1,6 +1,5 @@
 """Rows of a sheet that are not examples: units under the header, and totals or notes at the foot."""
 
-import numpy as np
 import polars as pl
 
 from askwise.data import cells
@@ -27,8 +26,7 @@ def without_asides(frame: pl.DataFrame, head: bool = True, foot: bool = True) ->
 
 def _share_of_numbers(values: pl.Series) -> float:
     filled = values.filter(~cells.is_missing(values))
-    is_number = ~np.isnan(cells.numbers(filled, ".")) | ~np.isnan(cells.numbers(filled, ","))
-    return float(is_number.mean()) if len(filled) else 0.0
+    return float(cells.is_number(filled).mean()) if len(filled) else 0.0
 
 
 def _filled(row: pl.DataFrame) -> pl.Series:
@@ -51,7 +49,7 @@ def _is_footer(frame: pl.DataFrame, place: int, numeric: list[str]) -> bool:
     first, filled = frame[place, 0], _filled(frame[place])
     if first is None or (frame[:, 0] == first).sum() > 1:
         return False
-    words = filled.filter(np.isnan(cells.numbers(filled, ".")) & np.isnan(cells.numbers(filled, ",")))
+    words = filled.filter(~cells.is_number(filled))
     if len(words) == 1 and words.str.contains(_TOTAL).all() and (frame.columns[0] in numeric or len(filled) > 1):
         return True
     # A name with nothing beside it may be a row that has yet to be filled in. A sentence is not.

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError
-from askwise.core.types import Floats
+from askwise.core.types import Floats, Mask
 
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "<na>", "nat", "-", "–", "—", "?")  # noqa: RUF001
 
@@ -47,8 +47,17 @@ def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
     """
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64, strict=False).to_numpy()
-    if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+    if decimal != ".":
+        return _typed_numbers(cells, decimal)
+    plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() == cells.null_count():
         return plain.to_numpy()
+    values, odd = plain.to_numpy().copy(), plain.is_null() & cells.is_not_null()
+    values[odd.to_numpy()] = _typed_numbers(cells.filter(odd), decimal)
+    return values
+
+
+def _typed_numbers(cells: pl.Series, decimal: str) -> Floats:
     text = (
         cells.str.replace_many(_WIDE_DIGITS)
         .str.replace(_BOUND, "")
@@ -63,11 +72,22 @@ def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
     return np.where(valid.to_numpy(), text.cast(pl.Float64, strict=False).to_numpy(), np.nan)
 
 
+def is_number(cells: pl.Series) -> Mask:
+    """Find the cells that are numbers under either decimal mark."""
+    found = ~np.isnan(numbers(cells))
+    if not found.all():
+        found[~found] = ~np.isnan(numbers(cells.filter(~found), ","))
+    return found
+
+
 def decimal_evidence(cells: pl.Series) -> str | None:
     """Return the decimal mark that a column proves, "?" if it reads two ways, or None if it has no say."""
     if cells.dtype != pl.String:
         return None
     marked = cells.filter(cells.str.contains(r"[.,]\d"))
+    if marked.cast(pl.Float64, strict=False).null_count() == 0:
+        # The quick and usual case: plain numbers prove the point, unless all could be thousands.
+        return None if marked.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?$").all() else "."
     marked = marked.gather_every(len(marked) // 5_000 + 1)
     as_point, as_comma = (int((~np.isnan(numbers(marked, mark))).sum()) for mark in ".,")
     if 2 * max(as_point, as_comma) <= len(marked):

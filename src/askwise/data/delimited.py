@@ -63,7 +63,7 @@ def top_rows(start: str, delimiter: str) -> list[list[str]]:
 
 
 def as_cells(rows: Sequence[Sequence[str]]) -> pl.DataFrame:
-    return pl.DataFrame(pl.Series(str(place), cells, pl.String) for place, cells in enumerate(zip_longest(*rows)))
+    return pl.DataFrame([pl.Series(str(place), cells, pl.String) for place, cells in enumerate(zip_longest(*rows))])
 
 
 def without_defusing(cells: pl.DataFrame) -> pl.DataFrame:

@@ -76,8 +76,10 @@ def _read_sheet(path: Path, names: set[str]) -> pl.DataFrame:
     # The reader rounds a number's text to nine decimals, which would turn 1.5e-10 into 0.
     rounded = [(cells.cast(pl.Float64, strict=False) != exact[cells.name]).fill_null(False) for cells in text]
     return pl.DataFrame(
-        exact[cells.name].cast(pl.String).zip_with(lossy, cells).str.replace(r"^([\d-]{10}) 00:00:00$", "${1}")
-        for cells, lossy in zip(text, rounded, strict=True)
+        [
+            exact[cells.name].cast(pl.String).zip_with(lossy, cells).str.replace(r"^([\d-]{10}) 00:00:00$", "${1}")
+            for cells, lossy in zip(text, rounded, strict=True)
+        ]
     )
 
 

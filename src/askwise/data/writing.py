@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, TooLargeError
-from askwise.data.cells import is_missing, numbers, stripped
+from askwise.data.cells import is_missing, is_number, numbers, stripped
 from askwise.data.columns import ROW_COLUMN, is_own
 from askwise.data.delimited import FORMULA_START
 from askwise.data.headers import loose
@@ -118,7 +118,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 def as_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
     """Return CSV in which no cell would run as a formula."""
     names = _defuse(pl.Series(frame.columns))
-    columns = (_defuse(flat_cells(cells)).alias(name) for cells, name in zip(frame, names, strict=True))
+    columns = [_defuse(flat_cells(cells)).alias(name) for cells, name in zip(frame, names, strict=True)]
     return pl.DataFrame(columns).write_csv(separator=separator, include_header=header)
 
 
@@ -135,8 +135,8 @@ def _defuse(cells: pl.Series) -> pl.Series:
     risky = cells.str.contains(f"^{FORMULA_START}(?s:.)").fill_null(False)
     if not risky.any():
         return cells
-    is_text = pl.Series(np.isnan(numbers(cells, ".")) & np.isnan(numbers(cells, ",")))
-    return ("'" + cells).zip_with(risky & is_text, cells)
+    rows = risky.arg_true().filter(~is_number(cells.filter(risky)))
+    return cells.clone().scatter(rows, "'" + cells.gather(rows)) if len(rows) else cells
 
 
 def _workbook(frame: pl.DataFrame) -> bytes:
@@ -151,8 +151,8 @@ def _workbook(frame: pl.DataFrame) -> bytes:
             sheet.set_column(column, column, min(max(len(cells.name) + 2, 10), 40))
             text = flat_cells(cells).cast(pl.String)
             # "007" and 20-digit ids stay text, since a sheet would change them.
-            is_number = text.str.contains(_PLAIN_NUMBER) & (text.str.count_matches(r"\d") <= 17)
-            for row, (cell, number) in enumerate(zip(text, is_number, strict=True), start=1):
+            is_plain = text.str.contains(_PLAIN_NUMBER) & (text.str.count_matches(r"\d") <= 17)
+            for row, (cell, number) in enumerate(zip(text, is_plain, strict=True), start=1):
                 if number or (cell and cells.dtype.is_float() and np.isfinite(float(cell))):
                     sheet.write_number(row, column, float(cell))
                 elif cell and len(cell) > _EXCEL_CELL_LENGTH:

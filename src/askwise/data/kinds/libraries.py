@@ -20,7 +20,7 @@ def read_library(text: str, suffix: str, source: str) -> pl.DataFrame:
     else:
         rows = _structures(text, source) if suffix.startswith(".sd") else _smiles(text)
     names = dict.fromkeys(name for row in rows for name in row)
-    return pl.DataFrame(pl.Series(name, [row.get(name) or None for row in rows], pl.String) for name in names)
+    return pl.DataFrame([pl.Series(name, [row.get(name) or None for row in rows], pl.String) for name in names])
 
 
 def _filled_lines(text: str) -> list[str]:
