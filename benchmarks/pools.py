@@ -102,7 +102,7 @@ def quality():
     pool = pl.read_parquet(paths).to_numpy()
     for name in "default", "LightGBM":
         results, same = {"files": [], "unscreened": [], "random": []}, 0
-        for seed in range(5):
+        for seed in range(3):
             learner = askwise.fit(X, y, model_of(name), seed=seed)
             picks = {
                 "files": learner.pick(paths, 1_000).rows,
@@ -117,7 +117,7 @@ def quality():
                 results[kind].append([variance_removed(learner, pool, own), error])
         (removed, error), *others = (np.mean(values, axis=0) for values in results.values())
         errors = (f"{own:.3f}" for own in (error, others[0][1], others[1][1]))
-        table.append([name, f"{same} of 5", f"{removed / others[0][0] - 1:+.2%}", *errors])
+        table.append([name, f"{same} of 3", f"{removed / others[0][0] - 1:+.2%}", *errors])
     header = ["1,000 picks from a million", "Files and memory agree", "Variance removed, over unscreened"]
     print_table([*header, "RMSE after", "Unscreened", "Random"], table)
 
@@ -176,7 +176,7 @@ def cluster():
                     Client(own) as client,
                 ):
                     learner = askwise.fit(*labelled(2_000), model_of(name), workers=1, scheduler=client)
-                    took, batch = fastest(lambda learner=learner: learner.pick(paths, 1_000), 2)
+                    took, batch = fastest(lambda learner=learner: learner.pick(paths, 1_000), 1)
                 seconds.append(took)
                 batches.append(batch.rows)
             ratio, same = f"{seconds[0] / seconds[1]:.2f}", "yes" if np.array_equal(*batches) else "no"

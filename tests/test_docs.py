@@ -79,3 +79,20 @@ def test_the_campaign_examples_run(cli):
         assert cli(command).status == 0
     exec(blocks("docs/campaigns.md", "python")[0], names := {})
     assert names["campaign"].status().best["yield"][0] == "9.0"
+
+
+def test_the_large_pool_tutorial_gives_one_batch_here_and_on_a_cluster(cli):
+    page, names = "docs/large-pools.md", {}
+    for block in blocks(page, "python") + blocks(page, 'python title="cluster"'):
+        exec(block, names)
+    assert [cli(command.replace('"', "")).status for command in commands(page)] == [0, 0]
+    assert pl.read_csv("batch.csv")["askwise_row"].n_unique() == 200
+    assert pl.read_parquet("predictions.parquet").height == 300_500
+
+
+def test_every_link_leads_to_a_heading_or_a_file():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            assert (target := page.parent / name if name else page).is_file(), (page, name)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,6 +25,7 @@ import askwise
 from askwise.core.seeds import uniform_keys
 from askwise.data.reading import read_table
 from askwise.data.stores.opening import as_store, find_files
+from askwise.data.stores.store import Excerpt
 from askwise.learner.reservoir import Tickets
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -101,6 +103,15 @@ def test_the_target_may_be_a_column_of_the_files():
     assert len(askwise.fit("part*.parquet", "y", "linear").forecast()[0].prediction) == ROWS
     assert len(askwise.pick("part*.csv", "y", 8, Ridge())) == 8
     assert set(askwise.audit("part*.csv", "y", "linear").rows) == set(range(2_480, 2_540))
+
+
+def test_files_may_order_their_columns_differently_and_have_markers_beside_them():
+    X, y, _ = numbers(ROWS)
+    in_parts(pl.DataFrame(X, NAMES))
+    pl.read_parquet("part15.parquet").select(NAMES[::-1]).write_parquet("part15.parquet")
+    Path("_SUCCESS").touch()
+    learner = askwise.fit(X[:60], y[:60], Ridge())
+    assert learner.predict("*") == pytest.approx(learner.predict(X))
 
 
 def test_few_rows_in_files_give_the_very_batch_of_the_same_rows_in_memory():
@@ -204,6 +215,19 @@ def test_a_molecule_library_is_screened_without_keeping_its_descriptions():
     assert pickle.loads(pickle.dumps(learner)).predict(smiles[:5]) == pytest.approx(learner.predict(smiles[:5]))
 
 
+def test_rows_taken_from_a_piece_do_not_keep_its_text_in_memory():
+    def held():
+        return psutil.Process().memory_info().rss
+
+    def excerpt():
+        frame = pl.select(text=pl.int_range(20_000).cast(pl.String) + "x" * 1_000)
+        return Excerpt(np.arange(20_000), frame, frame).take(np.arange(0, 20_000, 200))
+
+    excerpt()
+    before, kept = held(), [excerpt() for _ in range(30)]
+    assert held() - before < 0.5 * len(kept) * 20e6
+
+
 def test_memory_does_not_grow_with_the_pool(rng):
     X = rng.normal(size=(400_000, 4))
     learner, peaks = askwise.fit(X[:60], surface(X[:60]), "gp", workers=1), []
@@ -246,6 +270,8 @@ def test_what_cannot_be_a_pool_is_refused_by_name():
     }.items():
         with pytest.raises(askwise.InputError, match=words):
             learner.pick(rows, 4)
+    with pytest.raises(askwise.InputError, match="no column 'nope'"):
+        askwise.pick("bare.csv", "nope", 4)
     with pytest.raises(askwise.InputError, match="8,000 rows and y has 100"):
         askwise.pick(X, y[:100], 4)
 

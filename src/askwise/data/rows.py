@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 from array_api_compat import array_namespace
-from narwhals.dependencies import is_into_dataframe, is_into_series
+from narwhals.dependencies import is_dask_dataframe, is_into_dataframe, is_into_series
 from scipy import sparse
 
 from askwise.core.errors import InputError
@@ -20,6 +20,8 @@ def count_rows(rows: Rows) -> int:
         return count_rows(next(iter(rows.values())))
     if sparse.issparse(rows):
         return int(rows.shape[0])
+    if is_dask_dataframe(rows):
+        raise InputError("Write a Dask frame to Parquet and pass the folder, with scheduler= to use your cluster.")
     if isinstance(rows, str) or not hasattr(rows, "__len__"):
         raise InputError(
             f"Cannot read rows from a {type(rows).__name__}. Pass an array, a sparse matrix, a data frame or a list."

@@ -39,14 +39,22 @@ class AtHand:
 def opened(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store | None:
     """Return a store, unless the rows are in memory and few enough to work on at once."""
     if is_stored(rows):
-        return as_store(rows, expected, notes).adapted(_plain_numbers)
+        store = as_store(rows, expected, notes)
+        return store.adapted(partial(_adapter, store.sources[0].first_rows))
     if count_rows(rows) > LEAST_LARGE_ROWS and (store := as_store(rows, expected, notes)).is_large():
         return store
     return None
 
 
-def _plain_numbers(first: Rows) -> Adapter:
-    return partial(with_decimal_points, stated=proven_decimal_mark(first)) if isinstance(first, pl.DataFrame) else given
+def _adapter(lead: Rows, first: Rows) -> Adapter:
+    return partial(_tidied, lead.columns, proven_decimal_mark(first)) if isinstance(first, pl.DataFrame) else given
+
+
+def _tidied(columns: list[str], decimal: str | None, frame: pl.DataFrame) -> pl.DataFrame:
+    """A model may know its columns by their places, so every file's are put in the first one's order."""
+    places = {name: place for place, name in enumerate(columns)}
+    order = sorted(frame.columns, key=lambda name: places.get(name, len(places)))
+    return with_decimal_points(frame if order == frame.columns else frame[order], decimal)
 
 
 def at_hand(X: Rows, y: Any, named: Mapping[str, Any]) -> AtHand:

@@ -30,15 +30,20 @@ def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
     files: list[Path] = []
     for path in (Path(pattern).expanduser() for pattern in patterns):
         if path.is_dir():
-            found = [file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and file.is_file()]
+            found = [file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and _is_data(file)]
         elif path.exists() or not re.search(r"[*?[]", str(path)):
             found = [path]
         else:
-            found = list(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))  # noqa: PTH207
+            found = list(filter(_is_data, map(Path, glob.glob(str(path), recursive=True))))  # noqa: PTH207
         if not found:
             raise InputError(f"{path} holds no Parquet file." if path.is_dir() else f"No file matches {path}.")
         files += sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)))
     return files
+
+
+def _is_data(path: Path) -> bool:
+    """Spark and macOS leave files of their own beside the data."""
+    return path.is_file() and not path.name.startswith((".", "_"))
 
 
 def file_sources(
