@@ -93,6 +93,7 @@ def test_the_large_pool_tutorial_gives_one_batch_here_and_on_a_cluster(cli):
 def test_every_link_leads_to_a_heading_or_a_file():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
-            assert (target := page.parent / name if name else page).is_file(), (page, name)
+            target = page.parent / name if name else page
+            assert target.is_file(), (page, name)
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]

@@ -24,8 +24,6 @@ LEAST_ROWS = 4
 _EQUAL_SHARE = 0.15
 _OUTCLASSED = 4
 _CHUNK_ROWS = 1_024
-# Spread over the classes, so that no member's zero is a veto.
-_BENEFIT_OF_DOUBT = 0.1
 _FAST = ("networks", "forest", "similarity kernel")
 # These members cost classes x columns² or classes x trees, and do little with very many classes.
 _MAX_CLASSES_FOR_ALL = 40
@@ -101,7 +99,7 @@ class Blend:
         held_out = np.stack([member.held_out for member in self._members])
         self._weights, self._even = _weights((held_out - lesson.Y) * np.sqrt(lesson.weights)[:, None], lesson.classify)
         self.shares = dict(zip(names, self._weights.tolist(), strict=True))
-        self.held_out = _pooled(self._weights, held_out)
+        self.held_out = np.tensordot(self._weights, held_out, axes=1)
         self._fastest = [m for name, m in zip(names, self._members, strict=True) if name in _FAST] or self._members
 
     def assess(self, X: Points) -> tuple[Floats, Floats]:
@@ -122,15 +120,6 @@ class Blend:
         return light
 
 
-def _pooled(weights: Floats, outputs: Floats) -> Floats:
-    """Average members x rows x outputs. Probabilities average geometrically, so a sure member counts for more."""
-    if outputs.shape[2] == 1:
-        return np.tensordot(weights, outputs, axes=1)
-    floor = _BENEFIT_OF_DOUBT / outputs.shape[2]
-    pooled = np.exp(np.tensordot(weights, np.log(outputs + floor), axes=1)) - 0.9999 * floor
-    return np.asarray(pooled / pooled.sum(axis=1, keepdims=True))
-
-
 def _combine(members: list[Member], weights: Floats, even: Floats, points: Points) -> tuple[Floats, Floats]:
     # A family with little weight in the mean can still point at a doubt.
     voices = 0.7 * weights + 0.3 * even
@@ -139,7 +128,7 @@ def _combine(members: list[Member], weights: Floats, even: Floats, points: Point
         part: Any = points[rows]
         outputs = [member(part if isinstance(member, SimilarityProcess) else part.X) for member in members]
         means = np.stack([family.mean(axis=0) for family in outputs])
-        mean = _pooled(weights, means)
+        mean = np.tensordot(weights, means, axes=1)
         spreads = (means - mean) ** 2 + np.stack([family.var(axis=0) for family in outputs])
         return mean, np.tensordot(voices, spreads, axes=1)
 
