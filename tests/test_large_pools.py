@@ -193,6 +193,12 @@ def test_other_methods_and_predictions_handed_in(method):
     assert np.abs(X[handed.rows, 0]).max() < 0.05
 
 
+def test_predictions_for_labelled_rows_may_be_missing():
+    X, y, truth = numbers(ROWS, 200)
+    batch = askwise.pick(X, y, 5, predictions=np.where(np.isnan(y), truth, np.nan), goal="max", explore=0)
+    assert truth[batch.rows].min() > np.quantile(truth, 0.995)
+
+
 def test_with_no_labels_the_batch_covers_the_pool():
     X = np.linspace(0, 1, ROWS)[:, None]
     assert np.diff([0, *np.sort(X[askwise.pick(X, None, 10).rows, 0]), 1]).max() < 0.25

@@ -243,6 +243,14 @@ def test_a_model_that_cannot_travel_is_fitted_at_home(monkeypatch):
     assert askwise.half_sample(train, X, y, 4, workers=2).contrasts(X).shape == (80, 3)
 
 
+def test_long_work_gets_a_bar_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr("askwise.core.progress._SECONDS_BEFORE_BAR", -1)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert list(executor.map_jobs(abs, [-1, -2, -3], 3, "Scanning")) == [1, 2, 3]
+    assert "Scanning" in capsys.readouterr().err
+
+
 def test_a_listener_hears_progress_and_how_long_a_slow_job_will_take():
     class Recorder(askwise.Listener):
         heard = ()

@@ -35,7 +35,10 @@ class Bars(Listener):
                 from rich.progress import Progress
 
                 with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-                    yield from bars.track(steps, total, completed=done, description=label)
+                    bar = bars.add_task(label, total=total, completed=done)
+                    for later in steps:
+                        bars.advance(bar)
+                        yield later
 
     def notice(self, message: str) -> None:
         logging.getLogger("askwise").warning(message)

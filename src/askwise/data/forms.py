@@ -50,7 +50,9 @@ class Form:
         frame = nw.from_dict(columns, backend=nw.get_native_namespace(self._first)).to_native()
         if is_pandas_dataframe(frame):
             frame.columns = self._first.columns
-            return frame.astype(dict.fromkeys(self._first.select_dtypes("category"), "category"))
+            # Some models know a category only by its code.
+            for name, values in self._first.select_dtypes("category").items():
+                frame[name] = frame[name].astype("category").cat.set_categories(values.cat.categories)
         return frame
 
     def _strings(self, rows: pl.DataFrame) -> list[str | None]:

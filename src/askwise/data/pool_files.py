@@ -96,7 +96,7 @@ def needed_rows(
     keys_of: Callable[[pl.DataFrame], list[str]],
 ) -> Excerpt:
     """Return a sample, and every row that has a result, is in a results file, or is named in the request."""
-    columns = store.adapters[0](table.head(1)).columns
+    columns = store.adapters[0](table.clear()).columns
     include, exclude = (Names(names, columns, request.id) for names in (request.include, request.exclude))
     # Among numbers, a dash is a blank. Elsewhere it may be a class.
     are_numbers = all(np.isfinite(cells.numbers(table[name].head(10_000))).sum() > 2 for name in targets)

@@ -131,10 +131,8 @@ def pick(
         if predictions is not None:
             examples, predictions = _with_predictions(examples, predictions, count)
         order = replace(order, include=as_positions(include, count, "include"))
-        barred, waiting = (
-            as_positions(exclude, count, "exclude"),
-            np.isin(positions, as_positions(pending, count, "pending")),
-        )
+        barred = as_positions(exclude, count, "exclude")
+        waiting = np.isin(positions, as_positions(pending, count, "pending"))
         read_goals(goal, examples.targets)  # a misspelt goal should not wait for the fit
         offered = candidates_of(examples, waiting, np.isin(positions, barred))
         own = predictions if predictions is None or count == len(examples) else predictions[positions]

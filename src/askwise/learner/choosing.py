@@ -112,7 +112,7 @@ def pick_stored(
             rough, failures and failures.rough(), aims if order.exploration < 1 else [], learner.has_probabilities
         )
         seen, names = np.append(learner.labelled.hashes, pending.hashes), [target.name for target in learner.targets]
-        screen = Screen(judgement, scanner, names, origin, replace(order, n=n), predictions, seen, learner.seed)
+        screen = Screen(judgement, scanner, names, origin, barred, replace(order, n=n), predictions, seen, learner.seed)
         kept, weights, faults = screen.scan(store, order, np.union1d(barred, order.include), predictions)
 
         # The sample's empty share gives the columns the types that they have in the labelled rows.

@@ -60,6 +60,7 @@ class Screen:
         scanner: Scanner,
         targets: list[str],
         origin: Origin,
+        barred: Positions,
         order: Order,
         predictions: Floats | None,
         seen: Values,
@@ -74,7 +75,10 @@ class Screen:
         sample = store.sample()
         order = order.take(sample.positions, self._total)
         pool = scanner.pool(sample, None if predictions is None else predictions[sample.positions])
-        rules, rows = Rules(order, sample.rows, targets), np.flatnonzero(~pool.unreadable)
+        rules, rows = (
+            Rules(order, sample.rows, targets),
+            np.flatnonzero(~pool.unreadable & ~np.isin(sample.positions, barred)),
+        )
         rows = rows if len(rows) else np.arange(len(pool))
         self._usual_cost = float(rules.costs(pool, rows[:0]).mean())
         if judgement.predictor and judgement.aims:
@@ -83,7 +87,7 @@ class Screen:
             self._usual_doubts = prospects.usual_doubts
             self._ranking = Ranking(prospects.values, among_best, self._odds(pool, rows, rules))
         elif order.method != "random":
-            self._usual_doubts = np.maximum(np.nanmean(judgement.doubts(pool, rows), axis=1), 1e-12).tolist()
+            self._usual_doubts = np.maximum(np.mean(judgement.doubts(pool, rows), axis=1), 1e-12).tolist()
 
     def __call__(self, job: tuple[Piece, tuple[Order, Positions, Floats | None]]) -> tuple[Reservoir | None, Faults]:
         piece, (order, barred, predictions) = job
@@ -123,9 +127,8 @@ class Screen:
             appeal = appeal * allowance.appeal(order.n, self._usual_cost)
         priority = appeal * (1 + 1e-11 * keys) if is_ranked else appeal / keys
         hashes, groups = pool.hashes[rows], np.array([own[rows] for own in rules.groups(pool)]).reshape(-1, len(rows)).T
-        is_spare = pl.Series(hashes).is_in(pl.Series(self._seen).implode()).to_numpy() | (
-            costs > (order.spend or np.inf)
-        )
+        is_seen = pl.Series(hashes).is_in(pl.Series(self._seen).implode()).to_numpy()
+        is_spare = is_seen | (costs > (order.spend or np.inf))
         return Tickets(
             priority, ones * np.inf if is_ranked else appeal, hashes, costs, groups, is_spare, ones, ones.copy()
         )
@@ -146,7 +149,8 @@ class Screen:
 
         parts, faults, rooms = list[Reservoir](), Faults(), [most for _, most in order.caps]
         for part, more in self._scanner.map(store, self, "Scanning the pool", beside=beside):
-            parts, faults = [*parts, part] if part else parts, faults + more
+            faults += more
+            parts += [part] if part else []
             if sum(len(own.excerpt) for own in parts) > 2 * self.size:
                 parts = [Reservoir.join(parts).best(self.size, order.n, rooms)]
         if not parts:
