@@ -149,7 +149,7 @@ def library():
     smiles = load("enamine50k").frame.to_series()
     FOLDER.mkdir(exist_ok=True)
     chains = ("", "C", "CC", "CO", "CCC", "CCN")
-    pl.concat([chain + smiles for chain in chains]).to_frame().write_csv(path := FOLDER / "library.csv")
+    pl.concat([chain + smiles for chain in chains]).to_frame("smiles").write_csv(path := FOLDER / "library.csv")
     with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, ASKWISE_CACHE=empty):
         runs = [in_fresh_process(screening_molecules, path) for _ in range(2)]
     row = [
