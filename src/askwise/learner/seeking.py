@@ -19,6 +19,8 @@ from askwise.sources.localised import PointKernel
 
 _SHORTLIST_ROWS = 1_500
 _FRONT_ROWS = 20_000
+# Doubt promises less where a value is wanted, since a row can overshoot it.
+_NEAR_GOAL_SHARE = 0.58
 # As shares of the usual distance between rows. A search may close in on a labelled row.
 _NEAR_PICKED, _NEAR_LABELLED = 0.03, 0.003
 
@@ -55,7 +57,8 @@ class Prospects:
             if aim.kind == "class":
                 deviations.append(0.5 * np.sqrt(merit * (1 - merit)))
             else:
-                deviations.append(predictor.typical_error(place) * np.sqrt(0.5 + 0.5 * doubt / usual[at]))
+                error = predictor.typical_error(place) * (_NEAR_GOAL_SHARE if aim.kind == "near" else 1)
+                deviations.append(error * np.sqrt(0.5 + 0.5 * doubt / usual[at]))
             reached.append(aim.merit(scale.forward(target.as_outputs()), scale))
         known = np.column_stack(reached)
         return cls(
