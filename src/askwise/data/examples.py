@@ -11,7 +11,7 @@ from askwise.core.types import Floats, Mask, Positions, Rows
 from askwise.data.duplicates import read_groups
 from askwise.data.rows import count_rows, take_entries, take_rows
 from askwise.data.stores.store import Origin
-from askwise.data.targets import Target, read_targets
+from askwise.data.targets import Target, read_targets, unequal_lengths
 
 # Validation data stays whole, even if it happens to be as long as the table.
 _VALIDATION_WORDS = ("eval", "valid", "_val", "callbacks")
@@ -87,10 +87,7 @@ def gather(
         raise InputError("X has no rows.")
     targets = read_targets(np.full(count, np.nan) if y is None else y, task, non_numeric, positions)
     if not targets or len(targets[0].values) != count:
-        raise InputError(
-            f"X has {count:,} rows and y has {len(targets[0].values) if targets else 0:,}. "
-            "Give every row a place in y, with NaN or None where it has no label."
-        )
+        raise unequal_lengths(count, len(targets[0].values) if targets else 0)
     params = dict(fit_params or {})
     by_row = {
         name: at_hand(params.pop(name), name) for name in list(params) if _follows_rows(name, params[name], total)

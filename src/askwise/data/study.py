@@ -88,7 +88,7 @@ def load_study(request: Request, frame: pl.DataFrame | None = None, for_campaign
     origin = None
     if store.is_large() and not for_campaign:
         excerpt = needed_rows(store, request, table, targets, results, keys_of)
-        if store.is_large(len(store) - len(excerpt) + len(store.sample())) and len(excerpt) < len(store):
+        if store.leaves_many(excerpt):
             origin = Origin(
                 store, excerpt.positions, Shunned(Names(request.exclude, excerpt.rows.columns, request.id), table_ids)
             )

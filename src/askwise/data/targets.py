@@ -71,6 +71,13 @@ def read_targets(
     ]
 
 
+def unequal_lengths(rows: int, labels: int) -> InputError:
+    return InputError(
+        f"X has {rows:,} rows and y has {labels:,}. "
+        "Give every row a place in y, with NaN or None where it has no label."
+    )
+
+
 def target_columns(y: Any) -> dict[str, Any]:
     if (columns := named_columns(y)) is not None:
         return columns

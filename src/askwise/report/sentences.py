@@ -38,7 +38,7 @@ def amount(value: float, measure: str) -> str:
 def study_lines(study: Study) -> list[str]:
     examples = study.examples
     labelled = examples.labelled
-    failed = np.any([target.failed for target in examples.targets], axis=0) & ~labelled
+    failed = examples.failed & ~labelled
     counts = {"labelled": labelled, "pending": study.pending & ~labelled & ~failed, "failed": failed}
     if not examples.origin:
         counts["already in the table"] = study.excluded & ~np.any(list(counts.values()), axis=0)

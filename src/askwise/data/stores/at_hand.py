@@ -19,7 +19,7 @@ from askwise.data.rows import as_positions, count_rows, take_entries
 from askwise.data.stores.opening import as_store, is_stored
 from askwise.data.stores.sources import given
 from askwise.data.stores.store import LEAST_LARGE_ROWS, Adapter, Origin, Store
-from askwise.data.targets import may_be_result, target_columns
+from askwise.data.targets import may_be_result, target_columns, unequal_lengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def at_hand(X: Rows, y: Any, named: Mapping[str, Any]) -> AtHand:
         wanted = [as_positions(rows, len(store), name) for name, rows in named.items()]
         positions = np.concatenate([*wanted, _labelled(y, len(store))])
         excerpt = store.with_sample(positions, partial(_has_result, y) if isinstance(y, str) else None)
-        if len(excerpt) < len(store) and store.is_large(len(store) - len(excerpt) + len(store.sample())):
+        if store.leaves_many(excerpt):
             labels = y if y is None or isinstance(y, str) else take_entries(y, excerpt.positions, len(store), "y")
             stored = excerpt.stored if is_stored(X) else None
             return AtHand(*_split(excerpt.rows, labels), Origin(store, excerpt.positions), stored, notes)
@@ -99,8 +99,5 @@ def _labelled(y: Any, count: int) -> Positions:
         return np.zeros(0, dtype=np.intp)
     results = np.any([may_be_result(as_series(column, name)) for name, column in target_columns(y).items()], axis=0)
     if len(results) != count:
-        raise InputError(
-            f"X has {count:,} rows and y has {len(results):,}. "
-            "Give every row a place in y, with NaN or None where it has no label."
-        )
+        raise unequal_lengths(count, len(results))
     return np.flatnonzero(results)

@@ -97,6 +97,10 @@ class Store:
         count = len(self) if count is None else count
         return count > LARGE_ROWS or (count > LEAST_LARGE_ROWS and count * self.width > LARGE_CELLS)
 
+    def leaves_many(self, excerpt: Excerpt) -> bool:
+        """Say whether the store is still large without the rows that were gathered beside its sample."""
+        return len(excerpt) < len(self) and self.is_large(len(self) - len(excerpt) + len(self.sample()))
+
     def adapted(self, adapter_for: Callable[[Rows], Adapter]) -> "Store":
         """``adapter_for`` is shown the first rows of each source."""
         return Store(self.sources, [adapter_for(source.first_rows) for source in self.sources])
