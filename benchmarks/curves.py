@@ -18,11 +18,11 @@ from datasets import load
 
 import askwise
 from askwise.core.executor import using_workers
-from askwise.data.examples import gather
+from askwise.data.dataset import gather
 from askwise.learner.picking import METHODS
-from askwise.models.deep.estimator import as_estimator
 from askwise.simulation.replay import error_of, macro_f1, replay, split_rows
 from askwise.simulation.simulate import Askwise
+from askwise.surrogates.deep.estimator import as_estimator
 
 CACHE = Path(__file__).parent / ".cache"
 START = 64

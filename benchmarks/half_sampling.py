@@ -19,7 +19,7 @@ from torch.nn import Linear, ReLU, Sequential
 
 import askwise
 from askwise.report.curves import COLOURS, GREY
-from askwise.sources.subsets import choose_subsets
+from askwise.surrogates.halves.subsets import choose_subsets
 
 DOCS = Path(__file__).parents[1] / "docs"
 DIGITS = 12_288

@@ -109,7 +109,7 @@ def quality():
                 "random": learner.pick(pool, 1_000, method="random").rows,
             }
             same += np.array_equal(picks["files"], learner.pick(pool, 1_000).rows)
-            with patch("askwise.data.stores.store.Store.is_large", return_value=False):
+            with patch("askwise.io.stores.store.Store.is_large", return_value=False):
                 picks["unscreened"] = learner.pick(pool, 1_000).rows
             for kind, own in picks.items():
                 more = np.vstack([X, pool[own]]), np.append(y, truth(pool[own]))

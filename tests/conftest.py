@@ -25,12 +25,12 @@ def _own_cache(tmp_path_factory):
 def small_pieces(monkeypatch):
     """Make 4,000 rows a large pool, of which 1,000 are kept."""
     for name, value in {
-        "data.stores.store.LARGE_ROWS": 3_000,
-        "data.stores.at_hand.LEAST_LARGE_ROWS": 3_000,
-        "data.stores.store._SAMPLE_ROWS": 2_000,
-        "data.stores.sources.PIECE_ROWS": 1_700,
-        "data.stores.opening.HELD_BYTES": 1_000,
-        "data.stores.text.BLOCK_BYTES": 2**15,
+        "io.stores.store.LARGE_ROWS": 3_000,
+        "data.at_hand.LEAST_LARGE_ROWS": 3_000,
+        "io.stores.store._SAMPLE_ROWS": 2_000,
+        "io.stores.sources.PIECE_ROWS": 1_700,
+        "io.stores.opening.HELD_BYTES": 1_000,
+        "io.stores.text.BLOCK_BYTES": 2**15,
         "learner.picking._SHORTLIST_ROWS": 100,
         "learner.screening._QUOTA": 8,
     }.items():

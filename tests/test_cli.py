@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from samples import recipes
 
-from askwise.data.reading import read_table
+from askwise.io.reading import read_table
 
 TABLE, TRUTH = recipes()
 PICK = "pick t.csv --target yield -n 8 --model gp"

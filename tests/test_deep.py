@@ -10,8 +10,8 @@ from torch import nn
 
 import askwise
 from askwise import Deep, InputError, KalmanClassifier, KalmanRegressor, Stream
-from askwise.models.deep.torch_filtered import Filtered
-from askwise.sources import deep_refits
+from askwise.surrogates.deep.torch_filtered import Filtered
+from askwise.surrogates.halves import deep_refits
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 QUICK = {"epochs": 40, "warm_epochs": 5}

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from samples import molecules, recipes
 
-from askwise.data.reading import read_table
-from askwise.data.writing import write_table
+from askwise.io.reading import read_table
+from askwise.io.writing import write_table
 
 ROOT = Path(__file__).parents[1]
 

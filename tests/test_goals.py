@@ -11,14 +11,14 @@ from sklearn.svm import SVR
 
 import askwise
 from askwise import Covariance, InputError, select
-from askwise.design.allowance import Allowance
-from askwise.design.promise import Promise
+from askwise.design.confidence_bound import ConfidenceBounds
+from askwise.design.constraints import Constraints
 
 
 def test_optimistic_picks_are_the_plain_upper_confidence_rule(rng):
     factor, means = rng.normal(size=(40, 6)), rng.normal(size=40)
     V, expected = factor @ factor.T, []
-    promise = Promise(
+    bounds = ConfidenceBounds(
         means[:, None],
         np.sqrt(np.diag(V))[:, None],
         np.zeros((0, 1)),
@@ -28,21 +28,21 @@ def test_optimistic_picks_are_the_plain_upper_confidence_rule(rng):
     for _ in range(12):
         expected.append(max(set(range(40)) - set(expected), key=lambda row: means[row] + V[row, row] ** 0.5))
         V = V - np.outer(V[expected[-1]], V[expected[-1]]) / (0.5 + V[expected[-1], expected[-1]])
-    assert select(Covariance(factor, 0.5), 12, promise).rows.tolist() == expected
+    assert select(Covariance(factor, 0.5), 12, bounds).rows.tolist() == expected
 
 
 @given(st.integers(0, 100), st.floats(3, 30), st.integers(1, 4))
 def test_a_selection_keeps_its_allowance_and_stops_only_when_nothing_fits(seed, money, most):
     rng = np.random.default_rng(seed)
     costs, groups = rng.uniform(0, 3, 50), rng.integers(5, size=50)
-    allowance = Allowance(np.ones(50), costs, money, ((groups, np.full(5, most)),))
+    constraints = Constraints(np.ones(50), costs, money, ((groups, np.full(5, most)),))
     for rows in (
-        select(Covariance(rng.normal(size=(50, 4))), 50, allowance=allowance).rows,
-        allowance.first_allowed(np.arange(50), 50),
+        select(Covariance(rng.normal(size=(50, 4))), 50, constraints=constraints).rows,
+        constraints.first_allowed(np.arange(50), 50),
     ):
         assert costs[rows].sum() <= money + 1e-6
         assert np.bincount(groups[rows]).max() <= most
-        assert not np.delete(allowance.after(rows).allows(), rows).any()
+        assert not np.delete(constraints.after(rows).allows(), rows).any()
 
 
 @pytest.mark.parametrize("model", [None, SVR(C=10)])

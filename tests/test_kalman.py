@@ -13,10 +13,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import askwise
 from askwise import KalmanClassifier, KalmanRegressor
-from askwise.models.kalman.built_in import BuiltIn
-from askwise.models.kalman.delayed import MOST_INFLATION, Delayed
-from askwise.models.kalman.filter import Filter, measured, positive
-from askwise.models.kalman.forms import GROUPINGS, BlockDiagonal, LowRank, group_weights
+from askwise.surrogates.kalman.built_in import BuiltIn
+from askwise.surrogates.kalman.delayed import MOST_INFLATION, Delayed
+from askwise.surrogates.kalman.filter import Filter, measured, positive
+from askwise.surrogates.kalman.forms import GROUPINGS, BlockDiagonal, LowRank, group_weights
 
 RAW = {"standardise": False, "rehearse": 0}
 

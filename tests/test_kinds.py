@@ -13,10 +13,11 @@ from samples import hide, molecules
 from scipy import sparse
 
 import askwise
-from askwise.data.kinds.molecules import Molecules
-from askwise.data.kinds.recognition import RESIDUES, recognise
-from askwise.data.points import Block, Points
-from askwise.models.similarity import Similarity
+from askwise.features.kinds.molecules import Molecules
+from askwise.features.kinds.recognition import recognise
+from askwise.features.points import Block, Points
+from askwise.io.libraries import RESIDUES
+from askwise.surrogates.kernels.similarity import Similarity
 
 WORDS = {"sport": "match goal team coach score league", "money": "bank loan rate card fee account"}
 
@@ -141,7 +142,7 @@ def test_a_missing_extra_is_named_and_a_kind_can_be_overridden(cli, monkeypatch)
     smiles, y = molecules()
     pl.DataFrame({"structure": smiles, "y": hide(y, 30)}).fill_nan(None).write_csv("t.csv")
     assert "Molecules (SMILES): structure" in cli("pick t.csv --target y -n 4").err
-    monkeypatch.delitem(sys.modules, "askwise.data.kinds.molecules")
+    monkeypatch.delitem(sys.modules, "askwise.features.kinds.molecules")
     monkeypatch.setitem(sys.modules, "rdkit", None)
     assert cli("pick t.csv --target y -n 4").refused("SMILES", 'pip install "askwise[chem]"')
     assert "Text: structure" in cli("pick t.csv --target y -n 4 --kind structure=text").err
@@ -204,7 +205,7 @@ def test_a_fasta_file_is_a_table(cli):
 
 
 def test_text_is_learned_with_the_core_alone(monkeypatch):
-    monkeypatch.setitem(sys.modules, "askwise.data.kinds.pretrained", None)
+    monkeypatch.setitem(sys.modules, "askwise.features.kinds.pretrained", None)
     texts, topics = sentences()
     assert np.mean(askwise.fit(texts, hide(topics, 40)).predict(texts) == topics) > 0.9
     with pytest.raises(askwise.InputError, match=r"askwise\[embed\]"):

@@ -23,9 +23,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 import askwise
 from askwise.core.seeds import uniform_keys
-from askwise.data.reading import read_table
-from askwise.data.stores.opening import as_store, find_files
-from askwise.data.stores.store import Excerpt
+from askwise.io.reading import read_table
+from askwise.io.stores.opening import as_store, find_files
+from askwise.io.stores.store import Excerpt
 from askwise.learner.reservoir import Tickets
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -86,7 +86,7 @@ def test_a_screened_batch_is_as_good_as_one_from_every_row(problem, monkeypatch)
     X, y, _ = problem(ROWS)
     learner = askwise.fit(X[:60], y[:60])
     screened = learner.pick(X, 24)
-    monkeypatch.setattr("askwise.data.stores.store.LARGE_ROWS", ROWS)
+    monkeypatch.setattr("askwise.io.stores.store.LARGE_ROWS", ROWS)
     assert screened.gain.sum() == pytest.approx(learner.pick(X, 24).gain.sum(), rel=0.15)
     doubt = learner.forecast(X)[0].uncertainty
     assert doubt[screened.rows].mean() > 1.3 * doubt.mean()

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from samples import recipes
 
-from askwise.data.reading import read_table
+from askwise.io.reading import read_table
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 PICK = "pick table.csv -t yield --model gp --pool pool*.csv -n 12"

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import askwise
-from askwise.models.named import NAMES
+from askwise.surrogates.named import NAMES
 
 
 def rmse(a, b):

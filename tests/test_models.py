@@ -10,21 +10,23 @@ from samples import numbers
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process.kernels import Matern
 
-from askwise.data.points import Points
-from askwise.models.blend import FAMILIES, Blend
-from askwise.models.gaussian_process import KernelFit
-from askwise.models.kernel_learning import _Evidence
-from askwise.models.kernels import Component, Kernel, plain_kernel
-from askwise.models.lesson import Lesson
-from askwise.models.network import Network, Trace
-from askwise.models.scale import choose_scale
-from askwise.models.trees import FoldTrees
-from askwise.sources.localised import KernelSource, PointKernel, with_variance
+from askwise.features.points import Points
+from askwise.surrogates.blend import FAMILIES, Blend
+from askwise.surrogates.kernels.likelihood import _Evidence
+from askwise.surrogates.kernels.matern import Component, Kernel, plain_kernel
+from askwise.surrogates.localisation import KernelSource, PointKernel, with_variance
+from askwise.surrogates.members.gaussian_process import KernelFit
+from askwise.surrogates.members.trees import FoldTrees
+from askwise.surrogates.network.layers import Network, Trace
+from askwise.surrogates.scale import choose_scale
+from askwise.surrogates.training_set import TrainingSet
 
 
-def lesson_of(X, y, classify=False):
+def training_set_of(X, y, classify=False):
     Y = np.eye(y.max() + 1)[y] if classify else y[:, None]
-    return Lesson(X.astype(np.float32), Y, np.ones(len(X)), np.arange(len(X)) % 8, np.arange(X.shape[1]), classify, 0)
+    return TrainingSet(
+        X.astype(np.float32), Y, np.ones(len(X)), np.arange(len(X)) % 8, np.arange(X.shape[1]), classify, 0
+    )
 
 
 @given(st.lists(st.integers(1, 4), min_size=2, max_size=4), st.integers(0, 1000))
@@ -61,7 +63,7 @@ def test_kernels_are_materns(rng, smooth, order, unit):
 
 def test_the_evidences_gradient_matches_finite_differences(rng):
     X, _, y = numbers(40)
-    evidence = _Evidence(lesson_of(X, y), (True, False))
+    evidence = _Evidence(training_set_of(X, y), (True, False))
     settings = evidence.start + rng.normal(size=len(evidence.start)) / 2
     expected = approx_fprime(settings, lambda point: evidence(point)[0], 1e-5)
     assert evidence(settings)[1] == pytest.approx(expected, abs=2e-3)
@@ -69,14 +71,14 @@ def test_the_evidences_gradient_matches_finite_differences(rng):
 
 @pytest.mark.parametrize("seen", [64, 40])
 def test_closed_form_held_out_predictions_equal_refits(seen, monkeypatch):
-    monkeypatch.setattr("askwise.models.gaussian_process.MAX_ROWS", seen)
+    monkeypatch.setattr("askwise.surrogates.members.gaussian_process.MAX_ROWS", seen)
     X, _, y = numbers(64)
-    lesson, mean = lesson_of(X, y), y[:seen].mean()
-    kernel, out = plain_kernel(lesson.X, True, 1.0, 0.1), lesson.folds == 3
+    training, mean = training_set_of(X, y), y[:seen].mean()
+    kernel, out = plain_kernel(training.X, True, 1.0, 0.1), training.folds == 3
     kept = np.flatnonzero(~out[:seen])
-    K = kernel(lesson.X, lesson.X) + 1
+    K = kernel(training.X, training.X) + 1
     refit = K[out][:, kept] @ np.linalg.solve(K[kept][:, kept] + 0.1 * np.eye(len(kept)), y[kept] - mean) + mean
-    assert KernelFit(lesson, kernel).held_out(lesson, lesson.folds)[out, 0] == pytest.approx(refit, abs=1e-4)
+    assert KernelFit(training, kernel).out_of_fold(training, training.folds)[out, 0] == pytest.approx(refit, abs=1e-4)
 
 
 def test_the_localised_covariance_is_the_kernels_posterior_with_the_models_spread(rng):
@@ -94,17 +96,17 @@ def test_the_localised_covariance_is_the_kernels_posterior_with_the_models_sprea
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "similarity kernel"])
 def test_every_family_learns_a_signal_and_finds_none_in_noise(rng, family):
     X = rng.normal(size=(160, 20))
-    signal, noise = (lesson_of(X, y.astype(int), True) for y in (X[:, 0] > 0, rng.random(160) > 0.5))
+    signal, noise = (training_set_of(X, y.astype(int), True) for y in (X[:, 0] > 0, rng.random(160) > 0.5))
     member = FAMILIES[family](signal)
-    assert np.mean(member.held_out.argmax(axis=1) == (X[:, 0] > 0)) > 0.72
+    assert np.mean(member.out_of_fold.argmax(axis=1) == (X[:, 0] > 0)) > 0.72
     assert np.mean(member(signal.X).mean(axis=0).argmax(axis=1) == (X[:, 0] > 0)) > 0.85
-    assert np.mean(FAMILIES[family](noise).held_out.argmax(axis=1) == noise.Y[:, 1]) < 0.64
+    assert np.mean(FAMILIES[family](noise).out_of_fold.argmax(axis=1) == noise.Y[:, 1]) < 0.64
 
 
 @pytest.mark.parametrize(("noise", "is_outclassed"), [(0.25, False), (0.0, True)])
 def test_the_blend_leans_on_the_family_with_the_least_held_out_error(noise, is_outclassed):
     X, _, y = numbers(200, noise=noise)
-    shares = Blend(lesson_of(X, y), ["Gaussian process", "extra trees"]).shares
+    shares = Blend(training_set_of(X, y), ["Gaussian process", "extra trees"]).shares
     assert sum(shares.values()) == pytest.approx(1)
     assert shares["Gaussian process"] > 0.8
     assert (shares["extra trees"] < 0.05) == is_outclassed
@@ -114,18 +116,18 @@ def test_the_blend_leans_on_the_family_with_the_least_held_out_error(noise, is_o
 def test_a_long_tail_on_either_side_gets_a_logarithm_and_a_plain_target_none(rng, sign):
     X = rng.normal(size=(200, 3))
     y = X[:, 0] + X[:, 1] / 2 + rng.normal(size=200) / 10
-    assert choose_scale(lesson_of(X, y)).origin is None
-    scale = choose_scale(lesson_of(X, sign * np.exp(y)))
+    assert choose_scale(training_set_of(X, y)).origin is None
+    scale = choose_scale(training_set_of(X, sign * np.exp(y)))
     assert np.corrcoef(scale.forward(sign * np.exp(y)), sign * y)[0, 1] > 0.995
     assert scale.back(scale.forward(sign * np.exp(y))) == pytest.approx(sign * np.exp(y))
 
 
 def test_trees_for_many_classes_predict_what_plain_ones_do(rng, monkeypatch):
     X, Y = rng.normal(size=(300, 3)).astype(np.float32), np.eye(50)[np.arange(300) % 50]
-    lesson = Lesson(X, Y, np.ones(300), np.arange(300) % 4, np.arange(3), True, 0)
-    lean = FoldTrees(lesson)
-    monkeypatch.setattr("askwise.models.trees._MANY_CLASSES", 50)
-    assert lean(X + 0.1) == pytest.approx(FoldTrees(lesson)(X + 0.1))
+    training = TrainingSet(X, Y, np.ones(300), np.arange(300) % 4, np.arange(3), True, 0)
+    lean = FoldTrees(training)
+    monkeypatch.setattr("askwise.surrogates.members.trees._MANY_CLASSES", 50)
+    assert lean(X + 0.1) == pytest.approx(FoldTrees(training)(X + 0.1))
 
 
 @pytest.mark.parametrize("smooth", [True, False])

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from samples import recipes
 
 import askwise
-from askwise.data import cells
-from askwise.data.reading import read_table
 from askwise.data.targets import read_target
-from askwise.data.writing import write_table
+from askwise.io import cells
+from askwise.io.reading import read_table
+from askwise.io.writing import write_table
 
 TABLE = recipes()[0]
 CLEAN = TABLE.write_csv()
@@ -130,7 +130,7 @@ def test_a_damaged_or_absent_file_is_refused(cli, name):
 
 
 def test_a_file_past_the_limit_is_refused(cli, monkeypatch):
-    monkeypatch.setattr("askwise.data.reading.MAX_TEXT_BYTES", 1_000)
+    monkeypatch.setattr("askwise.io.reading.MAX_TEXT_BYTES", 1_000)
     Path("t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     assert cli("pick t.csv.gz -t yield").refused("limit", "--pool")
 

@@ -30,17 +30,17 @@ if TYPE_CHECKING:
     from askwise.learner.api import fit as fit
     from askwise.learner.api import pick as pick
     from askwise.learner.learner import Learner as Learner
-    from askwise.models.deep.estimator import Deep as Deep
-    from askwise.models.estimators import NetworkClassifier as NetworkClassifier
-    from askwise.models.estimators import NetworkRegressor as NetworkRegressor
-    from askwise.models.kalman.estimators import KalmanClassifier as KalmanClassifier
-    from askwise.models.kalman.estimators import KalmanRegressor as KalmanRegressor
     from askwise.simulation.simulate import simulate as simulate
-    from askwise.sources.file_shards import half_sample_files as half_sample_files
-    from askwise.sources.half_sampling import HalfSample as HalfSample
-    from askwise.sources.half_sampling import half_sample as half_sample
     from askwise.stream.stream import Stream as Stream
     from askwise.stream.students import Opinion as Opinion
+    from askwise.surrogates.deep.estimator import Deep as Deep
+    from askwise.surrogates.halves.file_shards import half_sample_files as half_sample_files
+    from askwise.surrogates.halves.half_sampling import HalfSample as HalfSample
+    from askwise.surrogates.halves.half_sampling import half_sample as half_sample
+    from askwise.surrogates.kalman.estimators import KalmanClassifier as KalmanClassifier
+    from askwise.surrogates.kalman.estimators import KalmanRegressor as KalmanRegressor
+    from askwise.surrogates.network.estimators import NetworkClassifier as NetworkClassifier
+    from askwise.surrogates.network.estimators import NetworkRegressor as NetworkRegressor
 
 __version__ = "0.3.0"
 
@@ -50,15 +50,15 @@ _EXPORTS = {
     "learner.learner": ["Learner"],
     "simulation.simulate": ["simulate"],
     "auditing.audit": ["audit"],
-    "sources.half_sampling": ["half_sample", "HalfSample"],
+    "surrogates.halves.half_sampling": ["half_sample", "HalfSample"],
     "design.orthogonal": ["orthogonal_array"],
     "design.covariance": ["Covariance"],
     "design.selection": ["select"],
     "design.influence": ["influence"],
-    "models.estimators": ["NetworkClassifier", "NetworkRegressor"],
-    "models.kalman.estimators": ["KalmanClassifier", "KalmanRegressor"],
-    "models.deep.estimator": ["Deep"],
-    "sources.file_shards": ["half_sample_files"],
+    "surrogates.network.estimators": ["NetworkClassifier", "NetworkRegressor"],
+    "surrogates.kalman.estimators": ["KalmanClassifier", "KalmanRegressor"],
+    "surrogates.deep.estimator": ["Deep"],
+    "surrogates.halves.file_shards": ["half_sample_files"],
     "data.spaces": ["candidates"],
     "campaign.campaign": ["Campaign"],
     "stream.stream": ["Stream"],

@@ -11,16 +11,16 @@ from askwise.core.executor import one_thread, using_workers
 from askwise.core.results import Audit
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Rows
+from askwise.data.at_hand import at_hand
 from askwise.data.columns import Column
-from askwise.data.examples import Examples
-from askwise.data.pool import Chunk
-from askwise.data.stores.at_hand import at_hand
+from askwise.data.dataset import Dataset
 from askwise.data.targets import Target
 from askwise.design.influence import influence
+from askwise.features.pool import Chunk
 from askwise.learner.api import read_arguments
 from askwise.learner.learner import Learner
-from askwise.models.named import BLENDS, named_estimator
-from askwise.sources.half_sampling import HalfSample
+from askwise.surrogates.halves.half_sampling import HalfSample
+from askwise.surrogates.named import BLENDS, named_estimator
 
 LEAST_LABELS = 10
 _SHARDS = 24
@@ -49,7 +49,7 @@ def audit(
         return audit_examples(examples, model, seed)
 
 
-def audit_examples(examples: Examples, model: Any, seed: int, columns: list[Column] | None = None) -> Audit:
+def audit_examples(examples: Dataset, model: Any, seed: int, columns: list[Column] | None = None) -> Audit:
     """Judge every label twice: the second time by models that have not seen the first time's suspects."""
     if len(examples.targets) > 1:
         raise InputError("An audit takes one target. Run it for each in turn.")
@@ -93,15 +93,15 @@ def _threshold(target: Target, strict: bool) -> float:
     return 1 - (0.2 if strict else 0.5) / target.width
 
 
-def _second_opinion(learner: Learner, examples: Examples, usable: Mask) -> tuple[Any, Floats]:
+def _second_opinion(learner: Learner, examples: Dataset, usable: Mask) -> tuple[Any, Floats]:
     """Return what unseen models predict for the usable rows, and how far each label is from that."""
     predictor, target = learner.predictor, examples.targets[0]
     guide, scale, rows = predictor.guides[0], predictor.scales[0], np.flatnonzero(usable)
     outputs = np.full((len(examples), target.width), np.nan)
     theirs = outputs.copy()
     places = learner.labelled.positions[guide.rows]
-    outputs[places], theirs[places] = predictor.held_out[0], predictor.from_guides([guide.held_out])[0]
-    share = _guide_share(outputs[places], theirs[places], predictor.from_guides([guide.lesson.Y])[0])
+    outputs[places], theirs[places] = predictor.out_of_fold[0], predictor.from_guides([guide.out_of_fold])[0]
+    share = _guide_share(outputs[places], theirs[places], predictor.from_guides([guide.training.Y])[0])
     if (unseen := np.flatnonzero(usable & np.isnan(outputs[:, 0]))).size:
         outputs[unseen] = predictor.outputs(chunk := Chunk(learner.pool, unseen))[0]
         theirs[unseen] = predictor.from_guides([guide.assess(chunk.points)[0]])[0]
@@ -129,7 +129,7 @@ def _guide_share(own: Floats, theirs: Floats, truth: Floats) -> float:
     return float(np.clip(np.vdot(truth - own, gap) / (np.vdot(gap, gap) + 1e-300), 0, _MOST_GUIDE_SHARE))
 
 
-def _influence(learner: Learner, examples: Examples, usable: Mask, model: Any, seed: int) -> Floats:
+def _influence(learner: Learner, examples: Dataset, usable: Mask, model: Any, seed: int) -> Floats:
     """Return how much the variance over the table would rise without each row, where the average is one."""
     predictor = learner.predictor
     if isinstance(model, str) and model in BLENDS:

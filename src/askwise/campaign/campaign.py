@@ -11,28 +11,28 @@ import numpy as np
 import polars as pl
 
 from askwise.campaign import label_studio
-from askwise.campaign.asking import plan_round, round_table
 from askwise.campaign.ledger import Event, Ledger, transaction
+from askwise.campaign.loop import Until, run_campaign
 from askwise.campaign.progress import status_of
 from askwise.campaign.record import Record
-from askwise.campaign.running import Until, run_campaign
+from askwise.campaign.results import Results, result_events
+from askwise.campaign.rounds import plan_round, round_table
 from askwise.campaign.sheets import exported, new_rows, read_results
 from askwise.campaign.summary import campaign_page
-from askwise.campaign.telling import Results, result_events
 from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.results import Batch, Status
 from askwise.data.columns import Hints
-from askwise.data.frames import as_frame
-from askwise.data.headers import find_column
-from askwise.data.naming import named_rows
+from askwise.data.conditions import named_rows
 from askwise.data.request import Request, find_all
 from askwise.data.study import load_study
-from askwise.data.writing import check_destination, require_no_results, write_table
+from askwise.io.frames import as_frame
+from askwise.io.headers import find_column
+from askwise.io.writing import check_destination, require_no_results, write_table
 from askwise.learner.goals import read_goals
 from askwise.learner.order import Order
-from askwise.models.deep.estimator import as_estimator
-from askwise.models.loading import load_model
-from askwise.models.named import NAMES, OnFeatures
+from askwise.surrogates.deep.estimator import as_estimator
+from askwise.surrogates.loading import load_model
+from askwise.surrogates.named import NAMES, OnFeatures
 
 # A file's path, or a data frame.
 Source: TypeAlias = Any

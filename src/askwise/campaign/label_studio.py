@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import polars as pl
 
 from askwise.campaign.record import Record
-from askwise.campaign.telling import ROUND_COLUMN
+from askwise.campaign.results import ROUND_COLUMN
 from askwise.core.errors import InputError, listed
-from askwise.data.columns import ROW_COLUMN
-from askwise.data.writing import write_bytes
+from askwise.io.headers import ROW_COLUMN
+from askwise.io.writing import write_bytes
 from askwise.report.thumbnails import thumbnails
 
 CAMPAIGN_KEY = "askwise_campaign"

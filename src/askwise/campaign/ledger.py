@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from askwise.core.database import read_header, require_known_version
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
+from askwise.io.database import read_header, require_known_version
 
 FORMAT_VERSION = 1
 _APPLICATION = int.from_bytes(b"askC")

@@ -9,11 +9,11 @@ from askwise.campaign.ledger import Event
 from askwise.campaign.record import Record
 from askwise.core.results import Status
 from askwise.core.types import Floats, Mask
-from askwise.data.columns import ROW_COLUMN
 from askwise.data.matching import canonical
 from askwise.data.targets import Target
+from askwise.io.headers import ROW_COLUMN
 from askwise.learner.goals import Aim, read_goals
-from askwise.models.scale import Scale
+from askwise.surrogates.scale import Scale
 
 _BEST_ROWS = 10
 _ROUND_COLUMNS = {

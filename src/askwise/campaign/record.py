@@ -11,8 +11,8 @@ import polars as pl
 from askwise.campaign.ledger import Event, Ledger
 from askwise.core.types import Mask, Positions
 from askwise.data.columns import Column
+from askwise.data.dataset import Dataset
 from askwise.data.duplicates import read_groups
-from askwise.data.examples import Examples
 from askwise.data.study import Study
 from askwise.data.targets import Target, read_target
 
@@ -111,7 +111,7 @@ class Record:
             targets.append(Target(own.name, own.task, values, np.append(self.failed(own.name), no), own.classes))
         grouping = self.settings["group"]
         groups = read_groups(plain[grouping if len(grouping) > 1 else grouping[0]], plain.height) if grouping else None
-        examples = Examples(
+        examples = Dataset(
             plain[[column.name for column in self.columns if column.kind]], targets, groups, None, {}, {}
         )
         return Study(

@@ -8,15 +8,15 @@ import polars as pl
 
 from askwise.campaign.label_studio import read_export
 from askwise.campaign.record import Record
-from askwise.campaign.telling import CORRECTION_COLUMN, ROUND_COLUMN, Results
+from askwise.campaign.results import CORRECTION_COLUMN, ROUND_COLUMN, Results
 from askwise.core.errors import InputError, listed
-from askwise.data import cells
-from askwise.data.columns import OWN_PREFIX, ROW_COLUMN
-from askwise.data.frames import as_frame
-from askwise.data.headers import loose
 from askwise.data.matching import canonical, match_rows
-from askwise.data.request import COST, with_plain_numbers, without_own
+from askwise.data.request import COST
 from askwise.data.study import key_columns, read_like
+from askwise.io import cells
+from askwise.io.decimals import with_plain_numbers
+from askwise.io.frames import as_frame
+from askwise.io.headers import OWN_PREFIX, ROW_COLUMN, loose, without_own
 
 
 def _read(record: Record, source: Any, required: list[str]) -> tuple[pl.DataFrame, pl.DataFrame, Path, list[str]]:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from askwise.campaign.asking import fit_learner, round_table
 from askwise.campaign.progress import status_of
 from askwise.campaign.record import Record
-from askwise.data.pool import Chunk
+from askwise.campaign.rounds import fit_learner, round_table
+from askwise.features.pool import Chunk
 from askwise.learner.insight import explain
 from askwise.report import pages
 from askwise.report.page import Page

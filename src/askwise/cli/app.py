@@ -53,7 +53,7 @@ def pick(
     pool: o.Pool = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    features: o.Features = None,
+    features: o.Featurizer = None,
     group: o.Group = None,
     kind: o.Kind = None,
     encoder: o.Encoder = None,
@@ -92,7 +92,7 @@ def predict(
     pool: o.Pool = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    features: o.Features = None,
+    features: o.Featurizer = None,
     group: o.Group = None,
     kind: o.Kind = None,
     encoder: o.Encoder = None,
@@ -109,7 +109,7 @@ def predict(
     """Predict every row, with intervals or class probabilities."""
     arguments = dict(locals())
     if state is not None:
-        from askwise.cli.streaming import predict_from_state
+        from askwise.cli.stream import predict_from_state
 
         return predict_from_state(SimpleNamespace(**arguments))
     if not target:
@@ -148,7 +148,7 @@ def stream(
     ] = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    features: o.Features = None,
+    features: o.Featurizer = None,
     task: o.Task = None,
     non_numeric: o.NonNumeric = None,
     classes: o.Classes = None,
@@ -158,7 +158,7 @@ def stream(
 ) -> None:
     """Learn row by row, and call a teacher only where it is needed."""
     options = SimpleNamespace(**locals())
-    from askwise.cli.streaming import run_stream
+    from askwise.cli.stream import run_stream
 
     run_stream(options)
 
@@ -178,7 +178,7 @@ def simulate(
     results: o.Results = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    features: o.Features = None,
+    features: o.Featurizer = None,
     group: o.Group = None,
     kind: o.Kind = None,
     encoder: o.Encoder = None,
@@ -205,7 +205,7 @@ def audit(
     pool: o.Pool = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    features: o.Features = None,
+    features: o.Featurizer = None,
     group: o.Group = None,
     kind: o.Kind = None,
     encoder: o.Encoder = None,
@@ -246,7 +246,7 @@ def candidates(
 ) -> None:
     """Make a table of variants, or of settings, to pick from."""
     options = SimpleNamespace(**locals())
-    from askwise.cli.making import make_candidates
+    from askwise.cli.candidates import make_candidates
 
     make_candidates(options)
 

@@ -18,9 +18,9 @@ OwnModel = Annotated[str | None, Option(metavar="NAME", help="Another model than
 
 
 def _run(command: str, arguments: dict[str, Any]) -> None:
-    from askwise.cli import campaigning
+    from askwise.cli import campaign
 
-    campaigning.run(command, SimpleNamespace(**arguments))
+    campaign.run(command, SimpleNamespace(**arguments))
 
 
 @app.command()
@@ -38,7 +38,7 @@ def new(
     ] = None,
     cost: o.Cost = None,
     ignore: o.Ignore = None,
-    features: o.Features = None,
+    features: o.Featurizer = None,
     group: o.Group = None,
     kind: o.Kind = None,
     encoder: o.Encoder = None,

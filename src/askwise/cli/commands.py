@@ -16,17 +16,17 @@ from askwise.cli.console import Terminal, print_data, say
 from askwise.cli.requests import read_order, read_request
 from askwise.core.executor import using_workers
 from askwise.core.progress import listening
-from askwise.data.columns import ROW_COLUMN
-from askwise.data.rows import join_rows
 from askwise.data.study import Study, load_study
-from askwise.data.writing import as_text, check_destination, require_no_results, write_parts
+from askwise.io.headers import ROW_COLUMN
+from askwise.io.rows import join_rows
+from askwise.io.writing import as_text, check_destination, require_no_results, write_parts
 from askwise.learner.choosing import candidates_of, pick_own_rows
 from askwise.learner.goals import read_goals
 from askwise.learner.learner import Learner
-from askwise.models.adapter import task_of
-from askwise.models.loading import load_model
 from askwise.report import sentences, tables
 from askwise.report.page import Page, check_page
+from askwise.surrogates.loading import load_model
+from askwise.surrogates.own.fit import task_of
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from askwise.cli.console import Terminal, say
 from askwise.core.errors import InputError
 from askwise.core.progress import listening
 from askwise.core.seeds import generator
-from askwise.data.writing import write_table
+from askwise.io.writing import write_table
 from askwise.learner.api import fit, pick
 
 _LABELS, _BATCH = 100, 96

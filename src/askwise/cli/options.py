@@ -28,7 +28,7 @@ Output = Annotated[
 ]
 Id = Annotated[str | None, Option("--id", metavar="COL", help="The column that names each row.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Columns to leave out, with commas between.")]
-Features = Annotated[list[str] | None, Option(metavar="COLS", help="Use only these columns.")]
+Featurizer = Annotated[list[str] | None, Option(metavar="COLS", help="Use only these columns.")]
 Group = Annotated[
     list[str] | None, Option(metavar="COLS", help="Rows that agree in these are never split for testing.")
 ]

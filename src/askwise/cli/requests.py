@@ -5,10 +5,10 @@ from types import SimpleNamespace
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
 from askwise.data.columns import Hints
-from askwise.data.naming import named_rows
+from askwise.data.conditions import named_rows
 from askwise.data.request import Request
-from askwise.data.stores.opening import find_files
 from askwise.data.study import Study
+from askwise.io.stores.opening import find_files
 from askwise.learner.order import MAX_BATCH, Order
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}

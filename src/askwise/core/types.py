@@ -12,7 +12,7 @@ Values: TypeAlias = NDArray[Any]
 
 # An array of any library that follows the array API standard.
 Array: TypeAlias = Any
-# Examples as the user has them: an array, a sparse matrix, a data frame or a list.
+# Dataset as the user has them: an array, a sparse matrix, a data frame or a list.
 Rows: TypeAlias = Any
 
 Task: TypeAlias = Literal["regression", "classification"]

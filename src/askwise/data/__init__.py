@@ -1,1 +1,1 @@
-"""Tables in and out, features and pools."""
+"""The schema of a table, its observations, spaces, and conditions on rows."""

@@ -1,7 +1,7 @@
 """Deciding what each column of a table is, and turning the useful ones into plain typed columns."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,12 +11,11 @@ import polars as pl
 
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
-from askwise.data import cells
-from askwise.data.headers import find_column
-from askwise.data.kinds.recognition import recognise
+from askwise.features.kinds.recognition import recognise
+from askwise.io import cells
+from askwise.io.decimals import decimal_marks, require_decimal_mark
+from askwise.io.headers import find_column, is_own
 
-OWN_PREFIX = "askwise_"
-ROW_COLUMN = "askwise_row"
 IDENTIFIER = "identifier"
 RICH_KINDS = ("smiles", "sequence", "mutations", "text", "image", "embedding")
 KINDS = ("number", "category", "date", *RICH_KINDS)
@@ -90,54 +89,6 @@ class Hints:
             replace(column, encoder=encoders.get(column.name), folder=self.folder * (column.kind == "image"))
             for column in columns
         ]
-
-
-def is_own(name: str) -> bool:
-    """Recognise a column that askwise wrote."""
-    return name.strip().casefold().startswith(OWN_PREFIX)
-
-
-def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, str]:
-    """Return each column's decimal mark: its own cells decide, then ``stated``, then the other columns.
-
-    "?" stands for a column such as ``1,234`` when nothing settles it.
-    """
-    evidence = {values.name: cells.decimal_evidence(values) for values in frame if not is_own(values.name)}
-    usual = stated or _agreed(evidence.values())
-    return {name: mark if mark in (".", ",") else usual or mark or "." for name, mark in evidence.items()}
-
-
-def proven_decimal_mark(frame: pl.DataFrame) -> str | None:
-    """Return the mark on which the columns that prove one agree."""
-    return _agreed(cells.decimal_evidence(values) for values in frame if not is_own(values.name))
-
-
-def _agreed(evidence: Iterable[str | None]) -> str | None:
-    proven = set(evidence) - {None, "?"}
-    return proven.pop() if len(proven) == 1 else None
-
-
-def require_decimal_mark(values: pl.Series, mark: str) -> str:
-    if mark == "?":
-        example = values.filter(values.str.contains(r",\d"))[0]
-        raise InputError(
-            f"In column {values.name!r}, the comma in {example!r} could mark decimals or thousands. "
-            "Say which with --decimal comma or --decimal point."
-        )
-    return mark
-
-
-def with_decimal_points(frame: pl.DataFrame, stated: str | None) -> pl.DataFrame:
-    """Rewrite numbers without thousands marks or decimal commas, so that files from anywhere can be joined."""
-    rewritten, text = [], (values for values in frame if values.dtype == pl.String)
-    if stated != "," and not any(values.str.contains(r",|\.\d{3}\.").any() for values in text):
-        return frame
-    for name, mark in decimal_marks(frame, stated).items():
-        values = frame[name]
-        if values.dtype == pl.String and (require_decimal_mark(values, mark) == "," or values.str.contains(",").any()):
-            plain = values.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
-            rewritten.append(plain.zip_with(pl.Series(~np.isnan(cells.numbers(values, mark))), values))
-    return frame.with_columns(rewritten)
 
 
 def describe_columns(frame: pl.DataFrame, labelled: Mask, trusted: bool = False, total: int = 0) -> list[Column]:

@@ -11,7 +11,7 @@ from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Positions, Values
-from askwise.data.frames import as_frame, as_series
+from askwise.io.frames import as_frame, as_series
 
 
 def row_hashes(table: Any) -> Values:

@@ -7,8 +7,8 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
-from askwise.data import cells
-from askwise.data.columns import ROW_COLUMN
+from askwise.io import cells
+from askwise.io.headers import ROW_COLUMN
 
 
 def match_rows(

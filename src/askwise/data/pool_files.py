@@ -10,17 +10,18 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
-from askwise.data import cells
-from askwise.data.columns import ROW_COLUMN, Column, describe_columns, proven_decimal_mark
-from askwise.data.headers import loose
+from askwise.data.columns import Column, describe_columns
+from askwise.data.conditions import Names
 from askwise.data.matching import numbered_rows, resembling
-from askwise.data.naming import Names
-from askwise.data.reading import is_library
-from askwise.data.request import Request, with_plain_numbers, without_own
-from askwise.data.stores.opening import file_sources
-from askwise.data.stores.sources import Held
-from askwise.data.stores.store import Excerpt, Store
+from askwise.data.request import Request
 from askwise.data.targets import SIGNS, may_be_result
+from askwise.io import cells
+from askwise.io.decimals import proven_decimal_mark, with_plain_numbers
+from askwise.io.headers import ROW_COLUMN, loose, without_own
+from askwise.io.reading import is_library
+from askwise.io.stores.opening import file_sources
+from askwise.io.stores.sources import Held
+from askwise.io.stores.store import Excerpt, Store
 
 
 class Spelling:

@@ -1,16 +1,14 @@
 """The files that a command is to read, and what the user said about their columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from askwise.core.errors import InputError
-from askwise.data.asides import without_asides
-from askwise.data.columns import IDENTIFIER, Hints, is_own, with_decimal_points
-from askwise.data.headers import find_column, loose
-from askwise.data.reading import is_library, read_table
+from askwise.data.columns import IDENTIFIER, Hints
+from askwise.io.headers import find_column, loose
 
 COST = "cost"
 
@@ -70,21 +68,3 @@ def stated_roles(request: Request, table: pl.DataFrame, targets: list[str]) -> d
     if clash := [name for name in targets if name in roles or name in features]:
         raise InputError(f"The target {clash[0]!r} cannot also be a feature, an id, a group or ignored.")
     return roles
-
-
-def read_examples(path: Path, expected: Sequence[str], notes: list[str]) -> pl.DataFrame:
-    if is_library(path):
-        return read_table(path, expected)
-    frame, asides = without_asides(read_table(path, expected))
-    notes += [f"Left out of {path}: {aside}." for aside in asides]
-    return frame
-
-
-def without_own(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([values for values in frame if not is_own(values.name)])
-
-
-def with_plain_numbers(frame: pl.DataFrame, roles: Collection[str], decimal: str | None) -> pl.DataFrame:
-    """Rewrite the numbers of every column but those with stated roles, which may be codes."""
-    numeric = pl.DataFrame([values for values in frame if values.name not in roles])
-    return frame.with_columns(with_decimal_points(numeric, decimal))

@@ -11,7 +11,7 @@ import polars as pl
 from askwise.core.errors import InputError, TooLargeError, listed, require_count
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Values
-from askwise.data.kinds.recognition import RESIDUES
+from askwise.io.libraries import RESIDUES
 
 MAX_ROWS = 5_000_000
 _MAX_CELLS = 500_000_000

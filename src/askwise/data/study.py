@@ -10,28 +10,20 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
-from askwise.data import cells
-from askwise.data.columns import IDENTIFIER, ROW_COLUMN, Column, describe_columns
+from askwise.data.columns import IDENTIFIER, Column, describe_columns
+from askwise.data.conditions import Names
+from askwise.data.dataset import Dataset
 from askwise.data.duplicates import read_groups
-from askwise.data.examples import Examples
-from askwise.data.headers import find_column
 from askwise.data.matching import agree, match_rows
-from askwise.data.naming import Names
 from askwise.data.pool_files import Shunned, Spelling, needed_rows, open_pools, repeats_table
-from askwise.data.reading import is_library
-from askwise.data.request import (
-    COST,
-    Request,
-    find_all,
-    read_examples,
-    stated_roles,
-    target_names,
-    with_plain_numbers,
-    without_own,
-)
-from askwise.data.rows import join_rows
-from askwise.data.stores.store import Excerpt, Origin, Store
+from askwise.data.request import COST, Request, find_all, stated_roles, target_names
 from askwise.data.targets import read_target
+from askwise.io import cells
+from askwise.io.decimals import with_plain_numbers
+from askwise.io.headers import ROW_COLUMN, find_column, without_own
+from askwise.io.reading import is_library, read_examples
+from askwise.io.rows import join_rows
+from askwise.io.stores.store import Excerpt, Origin, Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +32,7 @@ class Study:
 
     as_typed: pl.DataFrame  # the table's rows, then the pool's, with results filled in
     values: pl.DataFrame  # the same, with the numbers of the features written plainly
-    examples: Examples
+    examples: Dataset
     columns: list[Column]
     pending: Mask
     excluded: Mask
@@ -113,7 +105,7 @@ def load_study(request: Request, frame: pl.DataFrame | None = None, for_campaign
     read = [read_target(values[name], name, request.task, request.non_numeric, **options) for name in targets]
     grouping = find_all(request.group, table)
     groups = read_groups(values[grouping if len(grouping) > 1 else grouping[0]], values.height) if grouping else None
-    examples = Examples(values[features], read, groups, None, {}, {}, origin)
+    examples = Dataset(values[features], read, groups, None, {}, {}, origin)
     if in_pool := int(examples.labelled[positions >= table.height].sum()):
         notes.append(f"{in_pool:,} rows of the pool have a result, and count as labelled.")
     return Study(as_typed, values, examples, columns, pending, repeats_table(values, positions, table_ids), notes)

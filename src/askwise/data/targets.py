@@ -9,9 +9,9 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.types import Floats, Mask, Positions, Task, Values
-from askwise.data import cells
-from askwise.data.columns import require_decimal_mark
-from askwise.data.frames import as_series, as_values, named_columns
+from askwise.io import cells
+from askwise.io.decimals import require_decimal_mark
+from askwise.io.frames import as_series, as_values, named_columns
 
 MAX_CLASSES = 1_000
 NON_NUMERIC = ("bounds", "failures", "unmeasured")

@@ -4,9 +4,9 @@ import numpy as np
 
 from askwise.core.types import Floats, Positions
 from askwise.design.arrays import on_host
+from askwise.design.conditioned import Conditioned, Step
 from askwise.design.covariance import require_dense_size
 from askwise.design.greedy import Candidates
-from askwise.design.posterior import Posterior, Step
 
 MAX_HIERARCHICAL_ROWS = 16_000
 
@@ -21,18 +21,18 @@ class Ranked:
         return int(next(self._rows))
 
     def update(self, step: Step) -> None:
-        """The order does not look at the posterior."""
+        """The order does not look at the conditioned."""
 
 
-def cluster_leaders(posterior: Posterior, candidates: Candidates, n: int, exact: bool | None) -> Ranked:
+def cluster_leaders(conditioned: Conditioned, candidates: Candidates, n: int, exact: bool | None) -> Ranked:
     rows = np.flatnonzero(candidates.available)
     if exact:
         require_dense_size(len(rows), "Leave out exact=True for the scalable form", MAX_HIERARCHICAL_ROWS)
     # Both clusterings break ties by position, so position is made to follow the key.
     rows = rows[np.argsort(-candidates.keys[rows], kind="stable")]
-    current = posterior.current(rows)
+    current = conditioned.current(rows)
     variance = on_host(current.variance())
-    points = on_host(current.blocks).reshape(len(rows), -1) / posterior.scale**0.5
+    points = on_host(current.blocks).reshape(len(rows), -1) / conditioned.scale**0.5
     hierarchical = len(rows) <= MAX_HIERARCHICAL_ROWS if exact is None else exact
     clusters = _complete_linkage(points, n) if hierarchical else _farthest_first(points, n)
 

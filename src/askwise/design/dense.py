@@ -8,10 +8,10 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.types import Array
 from askwise.design.arrays import like, on_host, take
+from askwise.design.conditioned import Conditioned, Step
 from askwise.design.covariance import require_dense_size
 from askwise.design.g_optimal import whitening
 from askwise.design.greedy import Candidates
-from askwise.design.posterior import Posterior, Step
 
 Objective: TypeAlias = Callable[[Array], float]
 
@@ -21,13 +21,13 @@ MAX_ROWS_FOR_FUNCTION = 1_000
 
 
 class Dense:
-    def __init__(self, posterior: Posterior, candidates: Candidates, objective: str | Objective) -> None:
-        rows, outputs = posterior.covariance.noise.shape
+    def __init__(self, conditioned: Conditioned, candidates: Candidates, objective: str | Objective) -> None:
+        rows, outputs = conditioned.covariance.noise.shape
         limit = MAX_ROWS_FOR_FUNCTION if callable(objective) else MAX_ROWS
         require_dense_size(rows * outputs, 'Use criterion "I" or "G" on the factor, or a smaller pool', limit)
-        current = posterior.current()
-        self._xp, self._candidates, self._objective = posterior.xp, candidates, objective
-        self._V, self._noise, self._weights = current.dense(), current.noise, posterior.weights
+        current = conditioned.current()
+        self._xp, self._candidates, self._objective = conditioned.xp, candidates, objective
+        self._V, self._noise, self._weights = current.dense(), current.noise, conditioned.weights
 
     def propose(self) -> int:
         xp, rows = self._xp, np.flatnonzero(self._candidates.available)

@@ -4,9 +4,9 @@ import numpy as np
 
 from askwise.core.types import Array, Floats
 from askwise.design.arrays import diagonal_blocks, namespace, on_host, times
+from askwise.design.conditioned import Conditioned, Step
 from askwise.design.covariance import Covariance
 from askwise.design.greedy import Candidates
-from askwise.design.posterior import Posterior, Step
 
 
 def whitening(blocks: Array, noise: Array) -> Array:
@@ -22,12 +22,12 @@ class GOptimal:
     with the lowest bound is tried on the whole pool, and the row that proves it wrong joins the watched.
     """
 
-    def __init__(self, posterior: Posterior, candidates: Candidates) -> None:
-        self._posterior, self._candidates = posterior, candidates
-        self._counts = on_host(posterior.weights) > 0
+    def __init__(self, conditioned: Conditioned, candidates: Candidates) -> None:
+        self._conditioned, self._candidates = conditioned, candidates
+        self._counts = on_host(conditioned.weights) > 0
 
     def propose(self) -> int:
-        look = _LookAhead(self._posterior.current())
+        look = _LookAhead(self._conditioned.current())
         rows, bounds = np.arange(len(self._counts)), np.zeros(len(self._counts))
         worst = int(np.where(self._counts, look.variance, 0).argmax())
         watched = set()

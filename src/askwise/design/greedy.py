@@ -7,16 +7,16 @@ import numpy as np
 from askwise.core.results import Selection
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions
-from askwise.design.allowance import Allowance
-from askwise.design.posterior import Posterior, Step
+from askwise.design.conditioned import Conditioned, Step
+from askwise.design.constraints import Constraints
 
 
 class Candidates:
     """The rows that may still be picked, and the seeded key that breaks their ties."""
 
-    def __init__(self, available: Mask, seed: int, allowance: Allowance | None = None, n: int = 1) -> None:
-        self.available, self._allowance = available, allowance
-        self._appeal = None if allowance is None else allowance.appeal(n)
+    def __init__(self, available: Mask, seed: int, constraints: Constraints | None = None, n: int = 1) -> None:
+        self.available, self._constraints = available, constraints
+        self._appeal = None if constraints is None else constraints.appeal(n)
         self.keys = generator(seed, "ties").random(len(available), dtype=np.float32)
 
     def best(self, rows: Positions, scores: Floats) -> int:
@@ -28,16 +28,16 @@ class Candidates:
         tied = np.flatnonzero(scores >= top - tolerance * abs(top))
         return int(tied[self.keys[rows[tied]].argmax()])
 
-    def odds_of(self, rows: Positions) -> Floats:
-        return np.ones(len(rows)) if self._allowance is None else self._allowance.odds[rows]
+    def feasibility_of(self, rows: Positions) -> Floats:
+        return np.ones(len(rows)) if self._constraints is None else self._constraints.feasibility[rows]
 
     def spend(self, row: int) -> bool:
         """Take note of a pick, and say whether another is possible."""
         self.available[row] = False
-        if self._allowance is None:
+        if self._constraints is None:
             return True
-        self._allowance = self._allowance.after(np.array([row]))
-        self.available[: len(self._allowance.costs)] &= self._allowance.allows()
+        self._constraints = self._constraints.after(np.array([row]))
+        self.available[: len(self._constraints.costs)] &= self._constraints.allows()
         return bool(self.available.any())
 
 
@@ -46,20 +46,20 @@ class Criterion(Protocol):
         """Return the best row that is still available."""
 
     def update(self, step: Step) -> None:
-        """Take note that the posterior has moved."""
+        """Take note that the conditioned has moved."""
 
 
-def greedy(posterior: Posterior, candidates: Candidates, criterion: Criterion, n: int) -> Selection:
-    variance_before = posterior.variance
+def greedy(conditioned: Conditioned, candidates: Candidates, criterion: Criterion, n: int) -> Selection:
+    variance_before = conditioned.variance
     rows = np.empty(n, dtype=np.intp)
     gain, own_gain, variance_left = np.empty((3, n))
     for place in range(n):
-        step = posterior.observe(criterion.propose())
+        step = conditioned.observe(criterion.propose())
         can_go_on = candidates.spend(step.row)
         criterion.update(step)
-        rows[place], variance_left[place] = step.row, posterior.variance
+        rows[place], variance_left[place] = step.row, conditioned.variance
         gain[place], own_gain[place] = step.gain, step.own_gain
         if not can_go_on:
             n = place + 1
             break
-    return Selection(rows[:n], gain[:n], own_gain[:n], variance_before, variance_left[:n], posterior.H)
+    return Selection(rows[:n], gain[:n], own_gain[:n], variance_before, variance_left[:n], conditioned.H)

@@ -9,8 +9,8 @@ import numpy as np
 from askwise.core.executor import map_threads
 from askwise.core.types import Array, Floats, Positions
 from askwise.design.arrays import diagonal_blocks, flat, like, on_host, take, times
+from askwise.design.conditioned import Conditioned, Step
 from askwise.design.greedy import Candidates
-from askwise.design.posterior import Posterior, Step
 
 SHORTLIST_ROWS = 4_096
 SCOUT_ROWS = 256
@@ -22,11 +22,11 @@ RANKS_PER_DEEP_PICK = 48
 class Gains:
     """The gains of a fixed set of rows, in units of the pool's mean variance."""
 
-    def __init__(self, posterior: Posterior, rows: Positions | slice, basis: tuple[Array, Array]) -> None:
+    def __init__(self, conditioned: Conditioned, rows: Positions | slice, basis: tuple[Array, Array]) -> None:
         def part(array: Array) -> Array:
             return array[rows] if isinstance(rows, slice) else take(array, rows)
 
-        covariance, self.xp, self.scale = posterior.covariance, posterior.xp, posterior.scale
+        covariance, self.xp, self.scale = conditioned.covariance, conditioned.xp, conditioned.scale
         rotation, spectrum = basis
         self.factor = like(part(covariance.blocks), rotation)
         rotated = times(self.factor, rotation)
@@ -36,11 +36,11 @@ class Gains:
             self.shared = (flat(rotated) @ spectrum)[:, None, None]
         else:
             self.own, self.shared = rotated @ rotated.mT, (rotated * spectrum) @ rotated.mT
-        self.private = like((part(covariance.noise) + posterior.noise_floor) / self.scale, rotation)
+        self.private = like((part(covariance.noise) + conditioned.noise_floor) / self.scale, rotation)
         self.residual = self.weights = None
-        if posterior.has_residual:
+        if conditioned.has_residual:
             self.residual = like(part(covariance.residual) / self.scale, rotation)
-            self.weights = like(part(posterior.weights), rotation)[:, None, None]
+            self.weights = like(part(conditioned.weights), rotation)[:, None, None]
             self.private = self.private + self.residual
 
     def values(self) -> Floats:
@@ -66,11 +66,11 @@ class Gains:
 
 
 class IOptimal:
-    def __init__(self, posterior: Posterior, candidates: Candidates, exact: bool) -> None:
-        self._posterior, self._candidates, self._exact = posterior, candidates, exact
-        self._dtype = posterior.xp.float64 if exact else posterior.xp.float32
+    def __init__(self, conditioned: Conditioned, candidates: Candidates, exact: bool) -> None:
+        self._conditioned, self._candidates, self._exact = conditioned, candidates, exact
+        self._dtype = conditioned.xp.float64 if exact else conditioned.xp.float32
         # Running sums lose their digits as the gains fall, and are then worked out afresh.
-        self._allowed_fall = posterior.xp.finfo(self._dtype).eps ** (1 / 3)
+        self._allowed_fall = conditioned.xp.finfo(self._dtype).eps ** (1 / 3)
         self._scan()
 
     def propose(self) -> int:
@@ -92,7 +92,7 @@ class IOptimal:
             not self._candidates.available[self._rows[place]]
             or not gains[place] >= self._allowed_fall * self._first_best
             or self._first_gains[place] < self._entry_gain  # a scout won
-            or self._deep_picks > self._posterior.covariance.rank // RANKS_PER_DEEP_PICK
+            or self._deep_picks > self._conditioned.covariance.rank // RANKS_PER_DEEP_PICK
         )
         return None if stale else place
 
@@ -102,22 +102,22 @@ class IOptimal:
         self._entry_gain = self._median_gain = -np.inf
         if not self._exact and len(self._rows) > SHORTLIST_ROWS:
             self._rows = self._shortlist(basis)
-        self._gains = Gains(self._posterior, self._rows, basis)
+        self._gains = Gains(self._conditioned, self._rows, basis)
         self._first_gains = self._gains.values()
         self._first_best = self._first_gains.max()
         self._deep_picks = 0
 
     def _diagonal_basis(self) -> tuple[Array, Array]:
         """Find T with ``M = T T'`` and ``T'A T`` diagonal, so that one product gives both terms of a gain."""
-        posterior = self._posterior
-        spectrum, vectors = posterior.xp.linalg.eigh(posterior.H.mT @ posterior.A @ posterior.H)
-        rotation = like(posterior.H @ vectors / posterior.scale**0.5, spectrum, self._dtype)
-        return rotation, like(posterior.xp.clip(spectrum, 0, None) / posterior.scale, rotation)
+        conditioned = self._conditioned
+        spectrum, vectors = conditioned.xp.linalg.eigh(conditioned.H.mT @ conditioned.A @ conditioned.H)
+        rotation = like(conditioned.H @ vectors / conditioned.scale**0.5, spectrum, self._dtype)
+        return rotation, like(conditioned.xp.clip(spectrum, 0, None) / conditioned.scale, rotation)
 
     def _shortlist(self, basis: tuple[Array, Array]) -> Positions:
         """Keep the best rows, and scouts drawn from the rest, whose winning shows that a scan is due."""
-        posterior, candidates = self._posterior, self._candidates
-        parts = map_threads(lambda rows: Gains(posterior, rows, basis).values(), posterior.covariance.row_chunks())
+        conditioned, candidates = self._conditioned, self._candidates
+        parts = map_threads(lambda rows: Gains(conditioned, rows, basis).values(), conditioned.covariance.row_chunks())
         gains = np.where(candidates.available, np.concatenate(parts), np.float32(-1))
         top = np.partition(gains, -SHORTLIST_ROWS)[-SHORTLIST_ROWS:]
         self._entry_gain, self._median_gain = top[0] * (1 - 1e-4), np.median(top) * (1 - 1e-4)

@@ -9,16 +9,16 @@ from askwise.core.errors import InputError, require_choice, require_count
 from askwise.core.executor import one_thread
 from askwise.core.results import Selection
 from askwise.core.types import Array, Positions
-from askwise.design.allowance import Allowance
 from askwise.design.arrays import as_floats, like, on_host
 from askwise.design.cluster import Ranked, cluster_leaders
+from askwise.design.conditioned import Conditioned
+from askwise.design.confidence_bound import ConfidenceBounds, UpperConfidenceBound
+from askwise.design.constraints import Constraints
 from askwise.design.covariance import Covariance, stack
 from askwise.design.dense import Dense, Objective
 from askwise.design.g_optimal import GOptimal
 from askwise.design.greedy import Candidates, Criterion, greedy
 from askwise.design.i_optimal import IOptimal
-from askwise.design.posterior import Posterior
-from askwise.design.promise import Optimistic, Promise
 
 # Picks x factor entries up to which following every row takes only a fraction of a second.
 EXACT_WORK = 5e8
@@ -27,7 +27,7 @@ EXACT_WORK = 5e8
 def select(
     covariance: Covariance,
     n: int,
-    criterion: str | Objective | Promise = "I",
+    criterion: str | Objective | ConfidenceBounds = "I",
     *,
     asked: Sequence[int] | Positions | Covariance = (),
     H: Array | None = None,
@@ -36,7 +36,7 @@ def select(
     algorithm: str = "factor",
     exact: bool | None = None,
     seed: int = 0,
-    allowance: Allowance | None = None,
+    constraints: Constraints | None = None,
 ) -> Selection:
     """Pick ``n`` rows one at a time, or all that are left, conditioning on each before the next.
 
@@ -51,7 +51,7 @@ def select(
         exact: Whether to refuse the shortcuts for large pools: a shortlist for ``"I"`` and farthest-first
             clusters for ``"cluster"``. By default the size decides.
         seed: Breaks ties.
-        allowance: For askwise's own use: costs and caps, which may end the batch early.
+        constraints: For askwise's own use: costs and caps, which may end the batch early.
 
     >>> select(Covariance([[2.0, 0.0], [1.9, 0.0], [0.0, 1.5]]), n=2).rows
     array([0, 2])
@@ -60,11 +60,11 @@ def select(
         raise InputError("select takes a Covariance. Wrap a factor as Covariance(factor, noise=...).")
     require_count("n", n, least=0)
     require_choice("algorithm", algorithm, ("factor", "dense"))
-    if allowance is not None and allowance.is_free:
-        allowance = None
-    if allowance is not None and criterion in ("G", "cluster"):
+    if constraints is not None and constraints.is_free:
+        constraints = None
+    if constraints is not None and criterion in ("G", "cluster"):
         raise InputError(f"The method {criterion!r} cannot weigh costs, caps or failures. Use another, such as 'I'.")
-    if not (callable(criterion) or isinstance(criterion, Promise)):
+    if not (callable(criterion) or isinstance(criterion, ConfidenceBounds)):
         require_choice("criterion", criterion, ("I", "G", "cluster"))
     pool_size = len(covariance)
     if pool_size == 0:
@@ -72,14 +72,14 @@ def select(
 
     with one_thread():
         covariance, weights, asked = _one_table(covariance, weights, asked, over)
-        posterior = Posterior(covariance if H is None else covariance.after(H), weights)
-        candidates = Candidates(np.arange(len(covariance)) < pool_size, seed, allowance, n)
+        conditioned = Conditioned(covariance if H is None else covariance.after(H), weights)
+        candidates = Candidates(np.arange(len(covariance)) < pool_size, seed, constraints, n)
         for row in asked:
-            posterior.observe(int(row))
+            conditioned.observe(int(row))
         candidates.available[asked] = False
         n = min(n, int(candidates.available.sum()))
-        rule = _criterion(criterion, algorithm, exact if allowance is None else True, posterior, candidates, n)
-        selection = greedy(posterior, candidates, rule, n)
+        rule = _criterion(criterion, algorithm, exact if constraints is None else True, conditioned, candidates, n)
+        selection = greedy(conditioned, candidates, rule, n)
     return selection if H is None else replace(selection, H=like(H, selection.H) @ selection.H)
 
 
@@ -110,23 +110,23 @@ def _one_table(
 
 
 def _criterion(
-    name: str | Objective | Promise,
+    name: str | Objective | ConfidenceBounds,
     algorithm: str,
     exact: bool | None,
-    posterior: Posterior,
+    conditioned: Conditioned,
     candidates: Candidates,
     n: int,
 ) -> Criterion:
     if n == 0:
         return Ranked(np.empty(0, dtype=np.intp))
-    if isinstance(name, Promise):
-        return Optimistic(posterior, candidates, name, n)
+    if isinstance(name, ConfidenceBounds):
+        return UpperConfidenceBound(conditioned, candidates, name, n)
     if name == "cluster":
-        return cluster_leaders(posterior, candidates, n, exact)
+        return cluster_leaders(conditioned, candidates, n, exact)
     if callable(name) or algorithm == "dense":
-        return Dense(posterior, candidates, name)
+        return Dense(conditioned, candidates, name)
     if name == "G":
-        return GOptimal(posterior, candidates)
-    covariance = posterior.covariance
+        return GOptimal(conditioned, candidates)
+    covariance = conditioned.covariance
     work = n * len(covariance) * covariance.outputs * covariance.rank
-    return IOptimal(posterior, candidates, work <= EXACT_WORK if exact is None else exact)
+    return IOptimal(conditioned, candidates, work <= EXACT_WORK if exact is None else exact)

@@ -10,18 +10,18 @@ from askwise.core.errors import InputError, require_choice
 from askwise.core.executor import using_workers
 from askwise.core.results import Batch
 from askwise.core.types import Floats, Rows
+from askwise.data.at_hand import AtHand, at_hand
 from askwise.data.columns import Hints
-from askwise.data.examples import Examples, gather
-from askwise.data.features import LONE_COLUMN
-from askwise.data.rows import as_positions, take_rows
-from askwise.data.stores.at_hand import AtHand, at_hand
+from askwise.data.dataset import Dataset, gather
+from askwise.features.featurizer import LONE_COLUMN
+from askwise.io.rows import as_positions, take_rows
 from askwise.learner.choosing import candidates_of, pick_own_rows
 from askwise.learner.goals import read_goals
 from askwise.learner.learner import Learner
 from askwise.learner.order import Order
-from askwise.models.adapter import check_model, task_of
-from askwise.models.deep.estimator import as_estimator
-from askwise.models.named import NAMES, OnFeatures
+from askwise.surrogates.deep.estimator import as_estimator
+from askwise.surrogates.named import NAMES, OnFeatures
+from askwise.surrogates.own.fit import check_model, task_of
 
 
 def fit(
@@ -152,7 +152,7 @@ def read_arguments(
     fit_params: Mapping[str, Any] | None,
     non_numeric: str | None,
     device: Any = None,
-) -> tuple[Any, Examples]:
+) -> tuple[Any, Dataset]:
     """Check the arguments that ``fit``, ``pick``, ``simulate`` and ``audit`` share."""
     model = as_estimator("blend" if model is None else model, device)
     if not isinstance(model, str):
@@ -170,7 +170,7 @@ def read_hints(kinds: Mapping[str, str] | str | None, encoder: Mapping[str, str]
     return Hints({LONE_COLUMN: kinds} if isinstance(kinds, str) else kinds or {}, encoder)
 
 
-def _with_predictions(examples: Examples, predictions: Any, count: int) -> tuple[Examples, Floats]:
+def _with_predictions(examples: Dataset, predictions: Any, count: int) -> tuple[Dataset, Floats]:
     """Check the predictions, and widen the classes to those that they have columns for."""
     given, target = np.asarray(predictions, dtype=float), examples.targets[0]
     values = given.reshape(count, -1) if given.ndim in (1, 2) and len(given) == count else None

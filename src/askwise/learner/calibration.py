@@ -11,8 +11,8 @@ from scipy.special import stdtrit
 
 from askwise.core.executor import chunks, map_threads
 from askwise.core.types import Floats, Positions
-from askwise.models.kernels import distances, median_distance
-from askwise.models.lesson import Lesson
+from askwise.surrogates.kernels.matern import distances, median_distance
+from askwise.surrogates.training_set import TrainingSet
 
 _MAX_ROWS = 1_500
 _FEW_ROWS = 30
@@ -25,11 +25,11 @@ class ErrorBars:
     ``gain`` is how large the final model's errors are beside the held-out ones.
     """
 
-    def __init__(self, lesson: Lesson, relevance: Floats, held_out: Floats, Y: Floats, gain: float) -> None:
-        X, held_out, folds = lesson.X[:_MAX_ROWS], held_out[:_MAX_ROWS], lesson.folds[:_MAX_ROWS]
+    def __init__(self, training: TrainingSet, relevance: Floats, out_of_fold: Floats, Y: Floats, gain: float) -> None:
+        X, out_of_fold, folds = training.X[:_MAX_ROWS], out_of_fold[:_MAX_ROWS], training.folds[:_MAX_ROWS]
         self._stretch = np.sqrt(relevance) / median_distance(X * np.sqrt(relevance))
-        self._points = self._place(X, held_out)
-        self._squares = (held_out - Y[:_MAX_ROWS])[:, 0] ** 2
+        self._points = self._place(X, out_of_fold)
+        self._squares = (out_of_fold - Y[:_MAX_ROWS])[:, 0] ** 2
         self._neighbours = int(np.clip(1.5 * len(X) ** 0.5, 1, max((folds != np.bincount(folds).argmax()).sum(), 1)))
         self._typical_gap, self._powers, shape = 1.0, np.zeros(2), np.ones(len(X))
 
@@ -87,14 +87,15 @@ class ErrorBars:
 class Sharpening:
     """Raises probabilities to the power that best predicts the held-out classes. Their order stays."""
 
-    def __init__(self, held_out: Floats, Y: Floats) -> None:
-        held_out, Y = held_out[: 4 * _MAX_ROWS], Y[: 4 * _MAX_ROWS]
+    def __init__(self, out_of_fold: Floats, Y: Floats) -> None:
+        out_of_fold, Y = out_of_fold[: 4 * _MAX_ROWS], Y[: 4 * _MAX_ROWS]
         # No model can know a class from its only example, and the pool has few rows like that.
         seen = Y @ Y.sum(axis=0) > 1
         options = list(product(np.geomspace(0.25, 6, 16), (1e-4, 1e-3, 1e-2, 0.05, 0.2)))
         losses = [
             # The penalty keeps a few labels, all predicted right, from claiming certainty.
-            2 * np.log(power) ** 2 - np.log(np.vecdot(_sharpened(held_out[seen], power, floor), Y[seen]) + 1e-4).sum()
+            2 * np.log(power) ** 2
+            - np.log(np.vecdot(_sharpened(out_of_fold[seen], power, floor), Y[seen]) + 1e-4).sum()
             for power, floor in options
         ]
         self._power, self._floor = options[np.argmin(losses)]

@@ -8,16 +8,16 @@ import numpy as np
 from askwise.core.errors import InputError, TooLargeError, listed
 from askwise.core.results import Batch
 from askwise.core.types import Floats, Mask, Positions, Rows, Values
-from askwise.data.examples import Examples
-from askwise.data.pool import Chunk, Pool
-from askwise.data.rows import take_rows
-from askwise.data.stores.store import Excerpt, Origin, Store
+from askwise.data.dataset import Dataset
+from askwise.features.pool import Chunk, Pool
+from askwise.io.rows import take_rows
+from askwise.io.stores.store import Excerpt, Origin, Store
 from askwise.learner.batching import assemble
 from askwise.learner.goals import Aim, read_goals
 from askwise.learner.guide import Guide
 from askwise.learner.insight import explain
 from askwise.learner.judge import Judge
-from askwise.learner.odds import odds_of
+from askwise.learner.odds import feasibility_of
 from askwise.learner.order import MAX_BATCH, Order
 from askwise.learner.picking import PLAIN_METHODS, Picker
 from askwise.learner.rules import Rules, no_candidates
@@ -36,7 +36,7 @@ class Offer:
     typical: Chunk | None = None  # and then an even sample of all the rows
 
 
-def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:
+def candidates_of(examples: Dataset, pending: Mask, excluded: Mask) -> Mask:
     """Return the rows with no label; if there are none, those that lack a label for some target."""
     unavailable = pending | excluded | examples.failed
     for wanting in ~examples.labelled, np.any([~target.labelled for target in examples.targets], axis=0):
@@ -50,7 +50,7 @@ def candidates_of(examples: Examples, pending: Mask, excluded: Mask) -> Mask:
 
 def pick_own_rows(
     learner: "Learner",
-    examples: Examples,
+    examples: Dataset,
     offered: Mask,
     pending: Mask,
     order: Order,
@@ -157,7 +157,7 @@ def pick_offered(learner: "Learner", offer: Offer, pending: Chunk, order: Order)
         tuple(outlook for outlook in outlooks if outlook),
         (*learner.notes, *notes),
         picker.seeks,
-        None if order.cost is None else float(picker.allowance.costs[picks.rows].sum()),
+        None if order.cost is None else float(picker.constraints.costs[picks.rows].sum()),
         lambda: explain(learner, typical, batch, picker.aims),
         None if offer.table is None else take_rows(offer.table, picks.rows),
     )
@@ -190,17 +190,17 @@ def _picker(learner: "Learner", offer: Offer, pending: Chunk, order: Order) -> t
     candidates = offer.candidates[(rules.met(len(pool)) & ~pool.unreadable)[offer.candidates]]
     if len(candidates) == 0:
         raise no_candidates(order)
-    allowance, failures = rules.allowance(pool, candidates), _failures(learner, order)
+    constraints, failures = rules.constraints(pool, candidates), _failures(learner, order)
     predictor = learner.predictor if len(learner.labelled.positions) else None
     if failures or rules.on_targets:
-        allowance.odds[candidates] = odds_of(pool, candidates, failures, predictor, rules.on_targets)
+        constraints.feasibility[candidates] = feasibility_of(pool, candidates, failures, predictor, rules.on_targets)
     known = learner.labelled
     if pool is learner.pool and np.isin(known.positions, candidates).any():
         # These candidates have labels for only some of the targets.
         known = Chunk(pool, np.setdiff1d(known.positions, candidates, assume_unique=True))
     probabilities = pool.inputs if learner.has_probabilities else None
     picker = Picker(
-        pool, predictor, known.points, [pending], learner.seed, allowance, aims, order.exploration, probabilities
+        pool, predictor, known.points, [pending], learner.seed, constraints, aims, order.exploration, probabilities
     )
     return picker, candidates, known
 

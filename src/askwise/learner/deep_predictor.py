@@ -8,18 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from askwise.core.types import Floats, Rows
-from askwise.data.examples import Examples
-from askwise.data.frames import as_values
-from askwise.data.pool import Chunk
-from askwise.data.reduction import MAX_WIDTH
+from askwise.data.dataset import Dataset
 from askwise.design.covariance import Covariance
+from askwise.features.pool import Chunk
+from askwise.features.reduction import MAX_WIDTH
+from askwise.io.frames import as_values
 from askwise.learner.guide import Guide
 from askwise.learner.predictors import Guided, Opinions, margin_doubt
-from askwise.models.deep.estimator import Deep
-from askwise.models.fitted import Fitted, blaming
-from askwise.sources.deep_refits import kind_of_halves
-from askwise.sources.half_sampling import HalfSample
-from askwise.sources.subsets import DEFAULT_SHARDS
+from askwise.surrogates.deep.estimator import Deep
+from askwise.surrogates.halves.deep_refits import kind_of_halves
+from askwise.surrogates.halves.half_sampling import HalfSample
+from askwise.surrogates.halves.subsets import DEFAULT_SHARDS
+from askwise.surrogates.own.outputs import EstimatorFit, blaming
 
 
 def is_plain_table(rows: Rows) -> bool:
@@ -40,7 +40,7 @@ def view_through(network: Deep, rows: Rows) -> Callable[[Rows], Floats]:
 
 
 class DeepPredictor(Guided):
-    def __init__(self, fitted: Fitted, guides: list[Guide], examples: Examples, seed: int, shards: int) -> None:
+    def __init__(self, fitted: EstimatorFit, guides: list[Guide], examples: Dataset, seed: int, shards: int) -> None:
         super().__init__(guides, examples, seed)
         self._fitted, self._model = fitted, fitted.parts[0].model
         self._kind = kind_of_halves(self._model, examples)
@@ -53,10 +53,10 @@ class DeepPredictor(Guided):
             self.spread_name = f"{self._kind} halves{also}"
 
     @cached_property
-    def held_out(self) -> list[Floats]:
+    def out_of_fold(self) -> list[Floats]:
         """Only halves that start from scratch have not seen the other half."""
         if len(self.examples) < 2:
-            return [guide.held_out for guide in self.guides]
+            return [guide.out_of_fold for guide in self.guides]
         if self._kind == "cold":
             halves = self.half_sample(self._shards)
         else:

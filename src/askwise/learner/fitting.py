@@ -8,26 +8,26 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.progress import announce_duration
 from askwise.core.types import Positions, Values
+from askwise.data.dataset import Dataset
 from askwise.data.duplicates import join_groups, number_by_first_row
-from askwise.data.examples import Examples
-from askwise.data.pool import Chunk
+from askwise.features.pool import Chunk
 from askwise.learner.deep_predictor import DeepPredictor
 from askwise.learner.guide import Guide
 from askwise.learner.predictors import Guided, Predictor, Refitted, on_scales
-from askwise.models.fitted import Fitted
-from askwise.models.named import BLENDS
+from askwise.surrogates.named import BLENDS
+from askwise.surrogates.own.outputs import EstimatorFit
 
 _LEAST_GROUPS = 16
 
 
-def lessons(examples: Examples) -> Examples:
+def lessons(examples: Dataset) -> Dataset:
     """Return the labelled rows, with the targets that have any label."""
     known = [target for target in examples.targets if target.labelled.any()]
     return replace(examples, targets=known).take(np.flatnonzero(examples.labelled))
 
 
 def fit_predictor(
-    model: Any, examples: Examples, labelled: Chunk, seed: int, shards: int
+    model: Any, examples: Dataset, labelled: Chunk, seed: int, shards: int
 ) -> tuple[Predictor, list[str]]:
     """Return the predictor and notes on it. Where predictions are handed in, ``model`` is None."""
     name = model if isinstance(model, str) else None
@@ -47,7 +47,7 @@ def fit_predictor(
         predictor = Predictor(guides, on_scales(replace(examples, X=labelled.X), guides), seed)
     elif len({target.task for target in examples.targets}) > 1:
         raise InputError("One model cannot fit both numbers and classes. Use the default model for such targets.")
-    elif isinstance(model, Fitted):
+    elif isinstance(model, EstimatorFit):
         predictor = DeepPredictor(model, guides, examples, seed, shards)
     else:
         predictor = Refitted(model, guides, examples, labelled, seed, shards)

@@ -9,7 +9,7 @@ import numpy as np
 from askwise.core.results import Forecast
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Values
-from askwise.data.pool import Chunk, Pool
+from askwise.features.pool import Chunk, Pool
 from askwise.learner.judge import Judge
 from askwise.learner.predictors import Predictor
 
@@ -24,19 +24,19 @@ class Forecaster:
 
     @cached_property
     def judges(self) -> list[Judge]:
-        return list(map(Judge, self.predictor.guides, self.predictor.scales, self.predictor.held_out))
+        return list(map(Judge, self.predictor.guides, self.predictor.scales, self.predictor.out_of_fold))
 
     def prepare(self) -> None:
         """Do here, once, what every worker would otherwise do for itself."""
         for judge, guide in zip(self.judges, self.predictor.guides, strict=True):
-            _ = judge.probabilities if guide.lesson.classify else judge.error_bars
+            _ = judge.probabilities if guide.training.classify else judge.error_bars
 
     def predictions(self, chunk: Chunk, outputs: list[Floats] | None = None) -> list[Values]:
         predictor, unreadable = self.predictor, chunk.pool.unreadable[chunk.positions]
         outputs = predictor.outputs(chunk) if outputs is None else outputs
         predictions = [
             guide.target.classes[predictor.decisions(chunk, place, outputs[place])]
-            if guide.lesson.classify
+            if guide.training.classify
             else predictor.scales[place].shown(outputs[place][:, 0])
             for place, guide in enumerate(predictor.guides)
         ]

@@ -9,10 +9,10 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Floats
-from askwise.data.headers import find_column
 from askwise.data.matching import canonical
 from askwise.data.targets import Target
-from askwise.models.scale import Scale
+from askwise.io.headers import find_column
+from askwise.surrogates.scale import Scale
 
 _FORMS = "learn, max, min, near:VALUE or class:NAME"
 

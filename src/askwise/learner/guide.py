@@ -7,12 +7,12 @@ import numpy as np
 
 from askwise.core.seeds import child_seed, generator
 from askwise.core.types import Floats, Positions, Task, Values
-from askwise.data.points import Points
 from askwise.data.shards import deal
 from askwise.data.targets import Target
-from askwise.models.blend import Blend, can_learn, default_families
-from askwise.models.lesson import Lesson
-from askwise.models.scale import Scale, choose_scale, mean_shift
+from askwise.features.points import Points
+from askwise.surrogates.blend import Blend, can_learn, default_families
+from askwise.surrogates.scale import Scale, choose_scale, mean_shift
+from askwise.surrogates.training_set import TrainingSet
 
 FOLDS = 8
 # How far past the labels a prediction may go on a log scale, where a small overshoot is a large error.
@@ -20,7 +20,7 @@ _LOG_OVERSHOOT = 0.5
 
 
 class Guide:
-    """Outputs are on ``scale``, and ``rows`` says which of the labelled rows the lesson holds, in its order."""
+    """Outputs are on ``scale``, and ``rows`` says which of the labelled rows the training holds, in its order."""
 
     def __init__(
         self,
@@ -39,16 +39,18 @@ class Guide:
         folds = deal(groups, [target.take(rows)], min(FOLDS, len(np.unique(groups))), seed)
         Y, weights = target.as_outputs()[rows], weights[rows] / weights[rows].mean()
         points = points[rows]
-        lesson = Lesson(points.X, Y, weights, folds, sources, classify, child_seed(seed, "lesson"), points.blocks)
+        training = TrainingSet(
+            points.X, Y, weights, folds, sources, classify, child_seed(seed, "lesson"), points.blocks
+        )
 
         self.scale = Scale()
         if not classify:
-            self.scale = choose_scale(lesson) if can_learn(lesson) else Scale.standard(Y)
+            self.scale = choose_scale(training) if can_learn(training) else Scale.standard(Y)
         # Rounding lets a change of units, which moves only the last digits, give the very same model.
-        self.lesson = lesson = replace(lesson, Y=np.round(self.scale.forward(Y) * 2**16) / 2**16)
-        self.blend = Blend(lesson, default_families(lesson, full))
-        self._shift = mean_shift(self.scale, self._bounded(self.blend.held_out), lesson.Y)
-        self.held_out = self._bounded(self.blend.held_out + self._shift)
+        self.training = training = replace(training, Y=np.round(self.scale.forward(Y) * 2**16) / 2**16)
+        self.blend = Blend(training, default_families(training, full))
+        self._shift = mean_shift(self.scale, self._bounded(self.blend.out_of_fold), training.Y)
+        self.out_of_fold = self._bounded(self.blend.out_of_fold + self._shift)
 
     @staticmethod
     def seconds(shape: tuple[int, ...], outputs: int, full: bool) -> float:
@@ -64,7 +66,10 @@ class Guide:
     def rough(self) -> "Guide":
         """Return a copy that is quick to send and to run, and has no rows."""
         light = copy.copy(self)
-        light.blend, light.lesson = self.blend.rough(), replace(self.lesson, X=np.empty((len(self.rows), 0)), blocks=())
+        light.blend, light.training = (
+            self.blend.rough(),
+            replace(self.training, X=np.empty((len(self.rows), 0)), blocks=()),
+        )
         return light
 
     def final_gain(self) -> float:
@@ -79,12 +84,12 @@ class Guide:
 
     def plain_scale(self) -> Scale:
         """Return the scale for a model that is fitted on the target as it is."""
-        return self.scale if self.lesson.classify else Scale.standard(self.target.values[self.rows])
+        return self.scale if self.training.classify else Scale.standard(self.target.values[self.rows])
 
     def _bounded(self, outputs: Floats) -> Floats:
         if self.scale.origin is None or self.scale.by_ratio:
             return outputs
-        return np.clip(outputs, self.lesson.Y.min() - _LOG_OVERSHOOT, self.lesson.Y.max() + _LOG_OVERSHOOT)
+        return np.clip(outputs, self.training.Y.min() - _LOG_OVERSHOOT, self.training.Y.max() + _LOG_OVERSHOOT)
 
 
 class GuideEstimator:

@@ -8,9 +8,9 @@ from askwise.core.executor import one_thread
 from askwise.core.results import Check, Insight
 from askwise.core.seeds import generator
 from askwise.core.types import Floats
-from askwise.data.pool import Chunk
+from askwise.features.pool import Chunk
 from askwise.learner.goals import Aim
-from askwise.models.kernels import distances
+from askwise.surrogates.kernels.matern import distances
 
 if TYPE_CHECKING:
     from askwise.learner.learner import Learner
@@ -71,30 +71,30 @@ def _reasons(learner: "Learner", batch: Chunk, sample: Chunk, gaps: list[Floats]
 def _check(learner: "Learner") -> Check:
     """Hold the first target's labels against predictions by models that did not see them."""
     predictor, judge = learner.predictor, learner.judges[0]
-    guide, scale, held_out = predictor.guides[0], predictor.scales[0], predictor.held_out[0][:_SAMPLE_ROWS]
+    guide, scale, out_of_fold = predictor.guides[0], predictor.scales[0], predictor.out_of_fold[0][:_SAMPLE_ROWS]
     places = guide.rows[:_SAMPLE_ROWS]
     target, rows = guide.target.take(places), learner.pool.in_store(learner.labelled.positions[places])
-    if guide.lesson.classify:
-        chance = np.vecdot(judge.probabilities(held_out), target.as_outputs())
+    if guide.training.classify:
+        chance = np.vecdot(judge.probabilities(out_of_fold), target.as_outputs())
         suspects = np.argsort(chance)[: np.sum(chance < _SUSPECT_CHANCE / target.width)]
         return Check(
             target.name,
             rows,
             target.as_given(),
-            target.classes[held_out.argmax(axis=1)],
+            target.classes[out_of_fold.argmax(axis=1)],
             np.empty((len(rows), 0)),
             suspects,
         )
     deviation = judge.error_bars.labelled_deviation
-    interval = scale.shown(held_out + deviation[:, None] * [-1, 1] * judge.error_bars.multiplier(0.9))
-    scores = np.abs(scale.forward(target.values) - held_out[:, 0]) / np.sqrt(
+    interval = scale.shown(out_of_fold + deviation[:, None] * [-1, 1] * judge.error_bars.multiplier(0.9))
+    scores = np.abs(scale.forward(target.values) - out_of_fold[:, 0]) / np.sqrt(
         (deviation**2 + np.mean(deviation**2)) / 2 + 1e-12
     )
     return Check(
         target.name,
         rows,
         target.values,
-        scale.shown(held_out[:, 0]),
+        scale.shown(out_of_fold[:, 0]),
         interval,
         np.argsort(-scores)[: np.sum(scores > _SUSPECT_DEVIATIONS)],
     )

@@ -8,7 +8,7 @@ from askwise.core.results import ErrorEstimate, Forecast, Outlook
 from askwise.core.types import Floats, Values
 from askwise.learner.calibration import ErrorBars, Sharpening
 from askwise.learner.guide import Guide
-from askwise.models.scale import Scale
+from askwise.surrogates.scale import Scale
 
 LEAST_LABELS = 10
 # Held-out errors flatter a little, since length scales and weights were chosen with all labels in view.
@@ -16,19 +16,19 @@ _SKILL_SCORE, _SKILL_SHARE = 2.5, 0.03
 
 
 class Judge:
-    """``held_out`` is on ``scale``, in the order of the guide's rows."""
+    """``out_of_fold`` is on ``scale``, in the order of the guide's rows."""
 
-    def __init__(self, guide: Guide, scale: Scale, held_out: Floats) -> None:
-        self._guide, self._scale, self._held_out = guide, scale, held_out
+    def __init__(self, guide: Guide, scale: Scale, out_of_fold: Floats) -> None:
+        self._guide, self._scale, self._held_out = guide, scale, out_of_fold
         self._Y = scale.forward(guide.target.as_outputs()[guide.rows])
-        self._classify = guide.lesson.classify
+        self._classify = guide.training.classify
 
     @cached_property
     def error_bars(self) -> ErrorBars:
-        lesson, process = self._guide.lesson, self._guide.blend.process
-        relevance = process.kernel.relevance if process else np.ones(lesson.X.shape[1])
-        is_own = self._held_out is self._guide.held_out
-        return ErrorBars(lesson, relevance, self._held_out, self._Y, self._guide.final_gain() if is_own else 1.0)
+        training, process = self._guide.training, self._guide.blend.process
+        relevance = process.kernel.relevance if process else np.ones(training.X.shape[1])
+        is_own = self._held_out is self._guide.out_of_fold
+        return ErrorBars(training, relevance, self._held_out, self._Y, self._guide.final_gain() if is_own else 1.0)
 
     @cached_property
     def probabilities(self) -> Sharpening:
@@ -68,19 +68,19 @@ class Judge:
         return ErrorEstimate(name, measure, float(value), float(baseline), self._is_informative(), X is not None)
 
     def outlook(self, X: Floats | None = None, outputs: Floats | None = None) -> Outlook | None:
-        process, lesson = self._guide.blend.process, self._guide.lesson
-        if process is None or len(lesson) < LEAST_LABELS:
+        process, training = self._guide.blend.process, self._guide.training
+        if process is None or len(training) < LEAST_LABELS:
             return None
         error = self.error(X, outputs)
         if self._classify:
             # Picked rows lie on the boundaries, so refits on fewer of them say little about the pool. The fall
             # from no model to this one, at one label a class, is the better guide.
             fall = np.log(max(error.baseline, 1e-6) / max(error.value, 1e-6))
-            measured = fall / np.log(max(len(lesson) / self._Y.shape[1], 2))
+            measured = fall / np.log(max(len(training) / self._Y.shape[1], 2))
         else:
             measured = process.learning_exponent
         exponent = float(np.clip(0.03 + 0.9 * measured, 0.02, 1.2 if self._classify else 0.8))
-        return Outlook(error, len(lesson), exponent if error.informative else 0.0)
+        return Outlook(error, len(training), exponent if error.informative else 0.0)
 
     def _is_informative(self) -> bool:
         """Test whether held-out predictions beat the labels' average by more than luck."""

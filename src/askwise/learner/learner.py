@@ -12,12 +12,12 @@ from askwise.core.executor import one_thread, using_workers
 from askwise.core.results import Batch, ErrorEstimate, Forecast, Outlook
 from askwise.core.types import Floats, Rows, Values
 from askwise.data.columns import RICH_KINDS, Column, Hints
-from askwise.data.examples import Examples
-from askwise.data.features import Features, columns_of
-from askwise.data.pool import Chunk, Pool
-from askwise.data.rows import as_positions, count_rows
-from askwise.data.stores.opening import is_stored
-from askwise.data.stores.store import Excerpt, Store
+from askwise.data.dataset import Dataset
+from askwise.features.featurizer import Featurizer, columns_of
+from askwise.features.pool import Chunk, Pool
+from askwise.io.rows import as_positions, count_rows
+from askwise.io.stores.opening import is_stored
+from askwise.io.stores.store import Excerpt, Store
 from askwise.learner.choosing import pick_rows
 from askwise.learner.deep_predictor import view_through
 from askwise.learner.fitting import fit_predictor, lessons
@@ -28,9 +28,9 @@ from askwise.learner.odds import failure_guide
 from askwise.learner.order import Order
 from askwise.learner.predictors import FEW_SHARDS, Predictor
 from askwise.learner.scans import Scanner, open_rows, whole_pool
-from askwise.models.adapter import fit_model
-from askwise.models.deep.estimator import Deep
-from askwise.models.similarity import SimilarityProcess
+from askwise.surrogates.deep.estimator import Deep
+from askwise.surrogates.kernels.similarity import SimilarityProcess
+from askwise.surrogates.own.fit import fit_estimator
 
 Result = TypeVar("Result")
 
@@ -47,7 +47,7 @@ class Learner:
 
     def __init__(
         self,
-        examples: Examples,
+        examples: Dataset,
         model: Any = "blend",
         seed: int = 0,
         workers: int | None = None,
@@ -65,7 +65,7 @@ class Learner:
                 # The network comes first, since rows are compared as it sees them.
                 network, columns = model, []
                 if examples.labelled.any():
-                    model = fit_model(model, lessons(examples), seed, "the fit on all labelled rows")
+                    model = fit_estimator(model, lessons(examples), seed, "the fit on all labelled rows")
                     network = model.parts[0].model
                 view = view_through(network, examples.X)
             if not isinstance(columns, list):
@@ -77,7 +77,7 @@ class Learner:
             outputs = np.hstack(
                 [target.take(np.flatnonzero(examples.labelled)).as_outputs() for target in examples.targets]
             )
-            self.features = Features(examples.X, examples.labelled, outputs, columns, view)
+            self.features = Featurizer(examples.X, examples.labelled, outputs, columns, view)
             self.columns, self.pool = columns, Pool(examples.X, self.features, predictions, examples.positions)
             # A scan lists the faults among a large store's candidates.
             self.notes += self.pool.faults(examples.labelled if examples.origin else True).notes()

@@ -5,11 +5,11 @@ from scipy.special import ndtr
 
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Positions
+from askwise.data.conditions import Condition
 from askwise.data.duplicates import number_by_first_row
-from askwise.data.frames import as_series
-from askwise.data.naming import Condition
-from askwise.data.pool import Chunk, Pool
 from askwise.data.targets import Target
+from askwise.features.pool import Chunk, Pool
+from askwise.io.frames import as_series
 from askwise.learner.guide import Guide
 from askwise.learner.judge import Judge
 from askwise.learner.predictors import Predictor
@@ -28,20 +28,20 @@ def failure_guide(pool: Pool, succeeded: Positions, failed: Positions, seed: int
     guide = Guide(
         tried.points, target, number_by_first_row(tried.hashes), None, pool.features.sources, seed, full=False
     )
-    return guide if Judge(guide, guide.scale, guide.held_out).error().informative else None
+    return guide if Judge(guide, guide.scale, guide.out_of_fold).error().informative else None
 
 
-def odds_of(
+def feasibility_of(
     pool: Pool, rows: Positions, failures: Guide | None, predictor: Predictor | None, conditions: list[Condition]
 ) -> Floats:
     parts = []
     for chunk in pool.chunks(rows):
-        odds = np.ones(len(chunk.positions)) if failures is None else failures.assess(chunk.points)[0][:, 1]
+        feasibility = np.ones(len(chunk.positions)) if failures is None else failures.assess(chunk.points)[0][:, 1]
         if predictor and conditions:
             for place, outputs in enumerate(predictor.outputs(chunk)):
                 for condition in (c for c in conditions if c.column == predictor.guides[place].target.name):
-                    odds = odds * _chance(condition, predictor, place, outputs)
-        parts.append(odds)
+                    feasibility = feasibility * _chance(condition, predictor, place, outputs)
+        parts.append(feasibility)
     return np.asarray(np.maximum(np.concatenate(parts), _FLOOR))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from askwise.core.errors import InputError, require_choice, require_count
 from askwise.core.types import Positions
-from askwise.data.rows import take_entries
+from askwise.io.rows import take_entries
 from askwise.learner.picking import METHODS
 
 DEFAULT_EXPLORE = 0.3

@@ -9,19 +9,19 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
-from askwise.data.points import Points
-from askwise.data.pool import Chunk, Pool
-from askwise.design.allowance import Allowance
+from askwise.design.constraints import Constraints
 from askwise.design.covariance import Covariance, stack
 from askwise.design.selection import select
+from askwise.features.points import Points
+from askwise.features.pool import Chunk, Pool
 from askwise.learner.goals import Aim
 from askwise.learner.predictors import Predictor, margin_doubt
 from askwise.learner.seeking import Prospects, Twins
 from askwise.learner.shortlist import sample_by_doubt
-from askwise.models.gaussian_process import GaussianProcess
-from askwise.models.kernels import plain_kernel
-from askwise.models.similarity import Similarity
-from askwise.sources.localised import KernelSource, PointKernel, with_variance
+from askwise.surrogates.kernels.matern import plain_kernel
+from askwise.surrogates.kernels.similarity import Similarity
+from askwise.surrogates.localisation import KernelSource, PointKernel, with_variance
+from askwise.surrogates.members.gaussian_process import GaussianProcess
 
 METHODS = {
     "localised": "I-optimal picks on a localised covariance, with the spread from {spread}",
@@ -59,7 +59,7 @@ class Picker:
     labelled: Points
     pending: list[Chunk]
     seed: int
-    allowance: Allowance  # over the whole pool
+    constraints: Constraints  # over the whole pool
     aims: list[Aim]
     explore: float
     probabilities: Floats | None = None  # handed in for the whole pool, so they hold even without labels
@@ -67,16 +67,16 @@ class Picker:
     def pick(self, rows: Positions, counts: Floats, n: int, method: str) -> Picks:
         """Pick ``n`` of ``rows``, which are distinct and each stand for ``counts`` candidates."""
         if method == "random":
-            order = self.allowance.first_allowed(generator(self.seed, "random").permutation(rows), n)
+            order = self.constraints.first_allowed(generator(self.seed, "random").permutation(rows), n)
             return Picks(order, np.zeros(len(order)))
-        size, appeal = shortlist_size(n), self.allowance.take(rows).appeal(n)
+        size, appeal = shortlist_size(n), self.constraints.take(rows).appeal(n)
         if not self._is_informed:
             kept, stands_for = sample_by_doubt(appeal - appeal.min(), counts, size, self.seed)
             return self._localised(rows[kept], np.zeros(len(kept)), counts[kept] * stands_for, n)
         if self.predictor and self.seeks:
             return self._sought(self.predictor, rows, n)
         if method == "margin":
-            order = self.allowance.first_allowed(
+            order = self.constraints.first_allowed(
                 rows[self._most_doubted(self._margin_doubt(rows) * appeal, len(rows))], n
             )
             return Picks(order, np.zeros(len(order)))
@@ -185,13 +185,13 @@ class Picker:
 
     def _sought(self, predictor: Predictor, rows: Positions, n: int) -> Picks:
         prospects = Prospects.of(predictor, self.pool, rows, self.aims, self.explore)
-        kept = prospects.shortlist(self.allowance.take(rows), n, self.seed)
+        kept = prospects.shortlist(self.constraints.take(rows), n, self.seed)
         points = Chunk(self.pool, rows[kept]).points
         covariance, left = self._conditioned(points, points[:_LANDMARKS], generator(self.seed, "landmarks"))
         unexplained = covariance.variance() / left
         twins = Twins(points, self._kernel(points), self.labelled, self._pending_points)
-        promise = prospects.promise(kept, unexplained / unexplained.mean(), left, twins)
-        return self._selected(rows[kept], covariance, n, promise)
+        bounds = prospects.bounds(kept, unexplained / unexplained.mean(), left, twins)
+        return self._selected(rows[kept], covariance, n, bounds)
 
     def _plain(self, predictor: Predictor, rows: Positions, weights: Floats, n: int, method: str) -> Picks:
         source = predictor.kalman_covariance if method == "kalman" else predictor.half_sample_covariance
@@ -203,7 +203,7 @@ class Picker:
     def _selected(self, rows: Positions, covariance: Covariance, n: int, criterion: Any = "I", **options: Any) -> Picks:
         if self.predictor and isinstance(covariance.factor, np.ndarray):
             covariance = self.predictor.placed(covariance)
-        selection = select(covariance, n, criterion, seed=self.seed, allowance=self.allowance.take(rows), **options)
+        selection = select(covariance, n, criterion, seed=self.seed, constraints=self.constraints.take(rows), **options)
         return Picks(rows[selection.rows], selection.gain / (selection.variance_before or 1))
 
 

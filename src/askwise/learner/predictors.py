@@ -8,18 +8,18 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from askwise.core.types import Floats, Positions, Rows
-from askwise.data.examples import Examples
-from askwise.data.pool import Chunk
+from askwise.data.dataset import Dataset
 from askwise.data.targets import output_slices
 from askwise.design.covariance import Covariance
+from askwise.features.pool import Chunk
 from askwise.learner.guide import Guide, GuideEstimator
-from askwise.models.adapter import fit_model
-from askwise.models.kalman.estimators import KalmanEstimator
-from askwise.models.named import OnFeatures, named_estimator
-from askwise.models.scale import Scale
-from askwise.sources.half_sampling import HalfSample
-from askwise.sources.kalman import fit_filter, joint_covariance
-from askwise.sources.subsets import DEFAULT_SHARDS
+from askwise.surrogates.halves.half_sampling import HalfSample
+from askwise.surrogates.halves.subsets import DEFAULT_SHARDS
+from askwise.surrogates.kalman.covariance import fit_filter, joint_covariance
+from askwise.surrogates.kalman.estimators import KalmanEstimator
+from askwise.surrogates.named import OnFeatures, named_estimator
+from askwise.surrogates.own.fit import fit_estimator
+from askwise.surrogates.scale import Scale
 
 # Six fits. More gave no better batches.
 FEW_SHARDS = 4
@@ -43,27 +43,28 @@ def margin_doubt(probabilities: Floats) -> Floats:
 class Predictor:
     """The default model, which is each target's guide. ``examples`` are the labelled rows as the model takes them."""
 
-    def __init__(self, guides: list[Guide], examples: Examples, seed: int) -> None:
+    def __init__(self, guides: list[Guide], examples: Dataset, seed: int) -> None:
         self.guides, self.examples, self._seed = guides, examples, seed
-        self.classifies = all(guide.lesson.classify for guide in guides)
+        self.classifies = all(guide.training.classify for guide in guides)
         self.scales = [guide.scale for guide in guides]
         self.is_judged_cheaply, self._is_rough = True, False
         self.spread_name = "the margins between classes" if self.classifies else "the members' disagreement"
-        self._model: Any = GuideEstimator(guides[0].lesson.sources, guides[0].target.task, seed)
+        self._model: Any = GuideEstimator(guides[0].training.sources, guides[0].target.task, seed)
         self._half_samples: dict[int, HalfSample] = {}
 
     @cached_property
-    def held_out(self) -> list[Floats]:
+    def out_of_fold(self) -> list[Floats]:
         """Each target's predictions by fits that did not see the row, in the order of its guide's rows."""
-        return [guide.held_out for guide in self.guides]
+        return [guide.out_of_fold for guide in self.guides]
 
     def typical_error(self, target: int) -> float:
         """Return a numeric target's held-out error under askwise's own model, on this model's scale."""
         guide, scale = self.guides[target], self.scales[target]
-        held_out, truth = (
-            scale.forward(scale.within_domain(guide.scale.back(values))) for values in (guide.held_out, guide.lesson.Y)
+        out_of_fold, truth = (
+            scale.forward(scale.within_domain(guide.scale.back(values)))
+            for values in (guide.out_of_fold, guide.training.Y)
         )
-        return max(float(np.sqrt(np.mean((held_out - truth) ** 2))), 1e-6)
+        return max(float(np.sqrt(np.mean((out_of_fold - truth) ** 2))), 1e-6)
 
     @property
     def is_portable(self) -> bool:
@@ -109,7 +110,7 @@ class Predictor:
 
     @cached_property
     def _filters(self) -> list[KalmanEstimator]:
-        return [fit_filter(guide.lesson) for guide in self.guides]
+        return [fit_filter(guide.training) for guide in self.guides]
 
     def half_sample_variance(self, chunk: Chunk) -> list[Floats]:
         variance = self.half_sample(FEW_SHARDS).assess(self.inputs(chunk))[1]
@@ -126,13 +127,13 @@ class Predictor:
     def _doubts(self, probabilities: list[Floats], variances: list[Floats]) -> list[Floats]:
         """Take the margin for classes, and the variance for numbers."""
         views = zip(self.guides, probabilities, variances, strict=True)
-        return [margin_doubt(own) if guide.lesson.classify else variance[:, 0] for guide, own, variance in views]
+        return [margin_doubt(own) if guide.training.classify else variance[:, 0] for guide, own, variance in views]
 
 
 class Guided(Predictor):
     """Predictions handed in. They are most in doubt where the guide disagrees, which shows bias as refits cannot."""
 
-    def __init__(self, guides: list[Guide], examples: Examples, seed: int, on_scales: bool = False) -> None:
+    def __init__(self, guides: list[Guide], examples: Dataset, seed: int, on_scales: bool = False) -> None:
         super().__init__(guides, examples, seed)
         self._on_scales = on_scales
         if not on_scales:
@@ -161,7 +162,7 @@ class Refitted(Guided):
     """The user's model, or a named one, fitted on all labelled rows and on a few halves."""
 
     def __init__(
-        self, model: Any, guides: list[Guide], examples: Examples, labelled: Chunk, seed: int, shards: int
+        self, model: Any, guides: list[Guide], examples: Dataset, labelled: Chunk, seed: int, shards: int
     ) -> None:
         if is_named := isinstance(model, str):
             model = OnFeatures(named_estimator(model, examples.targets[0].task), encoded=True)
@@ -172,7 +173,7 @@ class Refitted(Guided):
             examples = replace(examples, X=self.inputs(labelled))
         super().__init__(guides, examples, seed, on_scales=is_named)
         self._model, self._shards, self._trusts_guides = model, shards, True
-        self._fitted = fit_model(model, examples, seed, "the fit on all labelled rows", one_thread=False)
+        self._fitted = fit_estimator(model, examples, seed, "the fit on all labelled rows", one_thread=False)
         if len(examples) > 1:
             self._hold_out()
 
@@ -201,16 +202,16 @@ class Refitted(Guided):
     def _hold_out(self) -> None:
         """Take the held-out predictions from the halves, and see whether the guides' are much worse."""
         halves = self._scaled(self.half_sample(self._shards).held_out.reshape(len(self.examples), -1))
-        theirs = self.from_guides(self.held_out)
-        truths = self.from_guides([guide.lesson.Y for guide in self.guides])
+        theirs = self.from_guides(self.out_of_fold)
+        truths = self.from_guides([guide.training.Y for guide in self.guides])
         for place, (guide, other, truth) in enumerate(zip(self.guides, theirs, truths, strict=True)):
             own = halves[place][guide.rows]
-            self.held_out[place] = own = np.where(np.isnan(own), other, own)
+            self.out_of_fold[place] = own = np.where(np.isnan(own), other, own)
             if np.linalg.norm(other - truth) > _WEAK_GUIDE * np.linalg.norm(own - truth):
                 self._trusts_guides, self.spread_name = False, "half-sample refits"
 
 
-def on_scales(examples: Examples, guides: list[Guide]) -> Examples:
+def on_scales(examples: Dataset, guides: list[Guide]) -> Dataset:
     """Put the targets on their guides' scales, as askwise's own models take them."""
     targets = [replace(guide.target, values=guide.scale.forward(guide.target.values)) for guide in guides]
     return replace(examples, targets=targets)

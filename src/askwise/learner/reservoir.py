@@ -11,7 +11,7 @@ import numpy as np
 
 from askwise.core.types import Floats, Mask, Positions, Values
 from askwise.data.duplicates import turns
-from askwise.data.stores.store import Excerpt
+from askwise.io.stores.store import Excerpt
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,14 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Floats, Mask, Positions, Rows, Values
-from askwise.data import cells
+from askwise.data.conditions import Condition
 from askwise.data.duplicates import group_keys, number_by_first_row
-from askwise.data.frames import as_frame, as_series
-from askwise.data.headers import find_column, loose
 from askwise.data.matching import canonical
-from askwise.data.naming import Condition
-from askwise.data.pool import Pool
-from askwise.design.allowance import Allowance
+from askwise.design.constraints import Constraints
+from askwise.features.pool import Pool
+from askwise.io import cells
+from askwise.io.frames import as_frame, as_series
+from askwise.io.headers import find_column, loose
 from askwise.learner.order import Order
 
 
@@ -65,21 +65,21 @@ class Rules:
                     return encoder.families(pool.plain[column])
         return canonical(self._frame[find_column(name, self._frame.columns)].cast(pl.String))
 
-    def allowance(self, pool: Pool, candidates: Positions) -> Allowance:
+    def constraints(self, pool: Pool, candidates: Positions) -> Constraints:
         order = self._order
         costs, codes = (
             self.costs(pool, np.append(candidates, order.include)),
             map(number_by_first_row, self.groups(pool)),
         )
         rooms = ((own, np.full(own.max() + 1, most)) for own, (_, most) in zip(codes, order.caps, strict=True))
-        allowance = Allowance(np.ones(len(pool)), costs, order.spend or np.inf, tuple(rooms))
-        if (left := allowance.after(order.include)).money < -1e-9 * allowance.money or len(order.include) > order.n:
+        constraints = Constraints(np.ones(len(pool)), costs, order.spend or np.inf, tuple(rooms))
+        if (left := constraints.after(order.include)).money < -1e-9 * constraints.money or len(order.include) > order.n:
             raise InputError(f"The {len(order.include):,} rows to include are more than the batch or the money allows.")
         if not len(order.include) and not left.allows()[candidates].any():
             raise InputError(
                 f"The cheapest candidate costs {costs[candidates].min():g}, more than the {order.spend:g} to spend."
             )
-        return allowance
+        return constraints
 
 
 def no_candidates(order: Order) -> InputError:

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from askwise.core.progress import notify
 from askwise.core.types import Rows
-from askwise.data.features import Features
-from askwise.data.pool import RICH_CHUNK_ROWS, Chunk, Pool
-from askwise.data.stores.at_hand import opened
-from askwise.data.stores.store import Excerpt, Piece, Store
+from askwise.data.at_hand import opened
+from askwise.features.featurizer import Featurizer
+from askwise.features.pool import RICH_CHUNK_ROWS, Chunk, Pool
+from askwise.io.stores.store import Excerpt, Piece, Store
 
 Result = TypeVar("Result")
 
@@ -22,12 +22,12 @@ _CACHED_ROWS = 2_000_000
 class Scanner:
     """What a worker needs to make pools of a store's rows."""
 
-    features: Features
+    features: Featurizer
     uses_cache: bool
     portable: bool
 
     @classmethod
-    def of(cls, store: Store, features: Features, portable: bool = True) -> "Scanner":
+    def of(cls, store: Store, features: Featurizer, portable: bool = True) -> "Scanner":
         return cls(features.for_files() if store.adapters else features, len(store) <= _CACHED_ROWS, portable)
 
     def pool(self, excerpt: Excerpt, inputs: Rows | None = None) -> Pool:
@@ -56,7 +56,7 @@ class Scanner:
         return replace(excerpt, stored=excerpt.stored if with_rows else None, rows=None), results
 
 
-def open_rows(rows: Rows, features: Features) -> Store | None:
+def open_rows(rows: Rows, features: Featurizer) -> Store | None:
     """Return a store, unless the rows are in memory and few."""
     store = opened(rows, [column.name for column in features.columns], notes := list[str]())
     for note in notes:
@@ -64,5 +64,5 @@ def open_rows(rows: Rows, features: Features) -> Store | None:
     return store
 
 
-def whole_pool(rows: Rows, features: Features, store: Store | None) -> Pool:
+def whole_pool(rows: Rows, features: Featurizer, store: Store | None) -> Pool:
     return Pool(rows, features) if store is None else Scanner.of(store, features).pool(store.whole())

@@ -7,13 +7,13 @@ import polars as pl
 
 from askwise.core.seeds import uniform_keys
 from askwise.core.types import Floats, Positions, Values
-from askwise.data.pool import Faults, Pool
-from askwise.data.rows import take_rows
-from askwise.data.stores.store import Excerpt, Origin, Piece, Store, within
-from askwise.design.allowance import Allowance
+from askwise.design.constraints import Constraints
+from askwise.features.pool import Faults, Pool
+from askwise.io.rows import take_rows
+from askwise.io.stores.store import Excerpt, Origin, Piece, Store, within
 from askwise.learner.goals import Aim
 from askwise.learner.guide import Guide
-from askwise.learner.odds import odds_of
+from askwise.learner.odds import feasibility_of
 from askwise.learner.order import Order
 from askwise.learner.picking import shortlist_size
 from askwise.learner.predictors import Predictor, margin_doubt
@@ -114,7 +114,7 @@ class Screen:
         appeal: Floats = ones
         is_ranked = False
         if order.method != "random":
-            allowance = Allowance(self._odds(pool, rows, rules), costs, order.spend or np.inf)
+            constraints = Constraints(self._odds(pool, rows, rules), costs, order.spend or np.inf)
             if judgement.predictor and judgement.aims:
                 prospects = Prospects.of(
                     judgement.predictor, pool, rows, judgement.aims, order.exploration, self._usual_doubts
@@ -124,7 +124,7 @@ class Screen:
                 doubt = np.mean(judgement.doubts(pool, rows) / np.array(self._usual_doubts)[:, None], axis=0)
                 # Half of the rows kept are drawn evenly, so a poor screen cannot hide a region.
                 appeal, is_ranked = (doubt + 1e-30, True) if order.method == "margin" else (doubt + 1, False)
-            appeal = appeal * allowance.appeal(order.n, self._usual_cost)
+            appeal = appeal * constraints.appeal(order.n, self._usual_cost)
         priority = appeal * (1 + 1e-11 * keys) if is_ranked else appeal / keys
         hashes, groups = pool.hashes[rows], np.array([own[rows] for own in rules.groups(pool)]).reshape(-1, len(rows)).T
         is_seen = pl.Series(hashes).is_in(pl.Series(self._seen).implode()).to_numpy()
@@ -136,7 +136,7 @@ class Screen:
     def _odds(self, pool: Pool, rows: Positions, rules: Rules) -> Floats:
         if self._judgement.failures is None and not rules.on_targets:
             return np.ones(len(rows))
-        return odds_of(pool, rows, self._judgement.failures, self._judgement.predictor, rules.on_targets)
+        return feasibility_of(pool, rows, self._judgement.failures, self._judgement.predictor, rules.on_targets)
 
     def scan(
         self, store: Store, order: Order, barred: Positions, predictions: Floats | None

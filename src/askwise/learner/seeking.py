@@ -8,14 +8,14 @@ import numpy as np
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions
-from askwise.data.points import Points
-from askwise.data.pool import Pool
-from askwise.design.allowance import Allowance
-from askwise.design.promise import Front, Promise, standard, worth
+from askwise.design.confidence_bound import ConfidenceBounds, Front, standard, worth
+from askwise.design.constraints import Constraints
+from askwise.features.points import Points
+from askwise.features.pool import Pool
 from askwise.learner.goals import Aim
 from askwise.learner.predictors import Predictor
-from askwise.models.kernels import distances, median_distance
-from askwise.sources.localised import PointKernel
+from askwise.surrogates.kernels.matern import distances, median_distance
+from askwise.surrogates.localisation import PointKernel
 
 _SHORTLIST_ROWS = 1_500
 _FRONT_ROWS = 20_000
@@ -73,21 +73,24 @@ class Prospects:
     def values(self) -> Floats:
         return self.means + self.boldness * self.deviations
 
-    def shortlist(self, allowance: Allowance, n: int, seed: int) -> Positions:
+    def shortlist(self, constraints: Constraints, n: int, seed: int) -> Positions:
         """Return the most promising rows, the best first, without letting one group crowd out the rest."""
-        scores = Ranking(values := self.values, n, allowance.odds)(values) * allowance.appeal(n)
+        scores = Ranking(values := self.values, n, constraints.feasibility)(values) * constraints.appeal(n)
         order = generator(seed, "order").permutation(len(values))
         order = order[np.argsort(-scores[order], kind="stable")]
-        roomy = Allowance(
-            allowance.odds, allowance.costs, np.inf, tuple((groups, 8 * room) for groups, room in allowance.caps)
+        roomy = Constraints(
+            constraints.feasibility,
+            constraints.costs,
+            np.inf,
+            tuple((groups, 8 * room) for groups, room in constraints.caps),
         )
         return roomy.first_allowed(order, max(_SHORTLIST_ROWS, 3 * n))
 
-    def promise(self, kept: Positions, unexplained: Floats, left: Floats, twins: "Twins") -> Promise:
+    def bounds(self, kept: Positions, unexplained: Floats, left: Floats, twins: "Twins") -> ConfidenceBounds:
         """``unexplained`` is the kernel's relative variance, of which pending rows leave the share ``left``."""
         deviations = self.deviations[kept]
         spread = np.sqrt(0.5 * deviations**2 + 0.5 * np.mean(deviations**2, axis=0) * unexplained[:, None])
-        return Promise(
+        return ConfidenceBounds(
             self.means[kept],
             self.boldness * spread * np.sqrt(left)[:, None],
             self.reached,
@@ -99,11 +102,11 @@ class Prospects:
 class Ranking:
     """Scores rows x aims against the standard of the ``n`` best among some rows."""
 
-    def __init__(self, values: Floats, n: int, odds: Floats) -> None:
+    def __init__(self, values: Floats, n: int, feasibility: Floats) -> None:
         self._front = Front(values) if values.shape[1] > 1 else None
         if self._front:
             self._farthest = self._front.reach(values[:: len(values) // _FRONT_ROWS + 1]).max(axis=0)
-        self._standard = standard(self._merged(values), n, odds)
+        self._standard = standard(self._merged(values), n, feasibility)
 
     def __call__(self, values: Floats) -> Floats:
         return worth(self._merged(values), *self._standard)

@@ -9,7 +9,7 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.results import Simulation
 from askwise.core.types import Floats, Positions
-from askwise.data.writing import write_bytes
+from askwise.io.writing import write_bytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

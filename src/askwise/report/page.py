@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from askwise.core.errors import InputError
-from askwise.data.columns import OWN_PREFIX, Column
-from askwise.data.writing import check_destination, flat_cells, write_bytes
+from askwise.data.columns import Column
+from askwise.io.headers import OWN_PREFIX
+from askwise.io.writing import check_destination, flat_cells, write_bytes
 from askwise.report.thumbnails import data_address, thumbnails
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ import polars as pl
 
 from askwise.core.results import Audit, Batch, Insight, Simulation, Status
 from askwise.core.types import Floats
-from askwise.data.columns import OWN_PREFIX, ROW_COLUMN, Column
+from askwise.data.columns import Column
 from askwise.data.study import Study
+from askwise.io.headers import OWN_PREFIX, ROW_COLUMN
 from askwise.report import pictures, sentences
 from askwise.report.curves import learning_curves
 from askwise.report.page import Page, Picture

@@ -7,11 +7,10 @@ import polars as pl
 
 from askwise.core.results import Audit, Batch, Forecast, Passage, Simulation
 from askwise.core.types import Positions, Values
-from askwise.data.cells import is_missing
-from askwise.data.columns import OWN_PREFIX, ROW_COLUMN, is_own
-from askwise.data.frames import as_series
-from askwise.data.headers import loose
 from askwise.data.study import Study
+from askwise.io.cells import is_missing
+from askwise.io.frames import as_series
+from askwise.io.headers import OWN_PREFIX, ROW_COLUMN, is_own, loose
 
 
 def batch_table(study: Study, batch: Batch) -> pl.DataFrame:

@@ -33,7 +33,7 @@ def _molecule(smiles: str, side: int) -> str:
 
 
 def _image(path: str, side: int) -> str:
-    from askwise.data.kinds.pretrained import open_picture
+    from askwise.features.kinds.pretrained import open_picture
 
     if (picture := open_picture(path)) is None:
         return ""

@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from askwise.core.errors import listed
 from askwise.core.seeds import generator
 from askwise.core.types import Floats
-from askwise.data.rows import take_rows
 from askwise.data.targets import Target
+from askwise.io.rows import take_rows
 
 _ROWS = 6_000
 _MAX_COLUMNS = 500

@@ -8,7 +8,7 @@ import numpy as np
 
 from askwise.core.seeds import child_seed, generator
 from askwise.core.types import Positions, Rows, Values
-from askwise.data.rows import take_rows
+from askwise.io.rows import take_rows
 
 MAX_TEST_ROWS = 4_000
 MAX_POOL_ROWS = 5_000

@@ -14,12 +14,12 @@ from askwise.core.progress import listening
 from askwise.core.results import Batch, Simulation
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
+from askwise.data.at_hand import at_hand
 from askwise.data.columns import Column, Hints
+from askwise.data.dataset import Dataset
 from askwise.data.duplicates import join_groups, number_by_first_row
-from askwise.data.examples import Examples
-from askwise.data.features import Features, columns_of
-from askwise.data.pool import Chunk, Pool
-from askwise.data.stores.at_hand import at_hand
+from askwise.features.featurizer import Featurizer, columns_of
+from askwise.features.pool import Chunk, Pool
 from askwise.learner.api import read_arguments
 from askwise.learner.choosing import Offer, pick_offered
 from askwise.learner.learner import Learner
@@ -37,7 +37,7 @@ class Askwise:
     """askwise as a player. It takes the rows, weights and groups from ``table``, but never its labels."""
 
     def __init__(
-        self, table: Examples, model: Any, method: str, columns: list[Column] | None, known: Known, goal: Any = "learn"
+        self, table: Dataset, model: Any, method: str, columns: list[Column] | None, known: Known, goal: Any = "learn"
     ) -> None:
         visible = table.take(np.concatenate([known.labelled, known.candidates]))
         target = visible.targets[0]
@@ -104,7 +104,7 @@ def simulate(
 
 
 def simulate_examples(
-    examples: Examples,
+    examples: Dataset,
     model: Any,
     methods: Sequence[str],
     n: int | None,
@@ -125,7 +125,7 @@ def simulate_examples(
         raise InputError(f"A simulation needs at least {LEAST_ROWS} labelled rows, and there are {len(labelled)}.")
     columns = columns or columns_of(examples.X, examples.labelled, not isinstance(model, str), Hints())
     table = examples.take(labelled)
-    features = Features(table.X, table.labelled, np.empty((0, 1)), columns)
+    features = Featurizer(table.X, table.labelled, np.empty((0, 1)), columns)
     if (unreadable := Pool(table.X, features).unreadable).any():
         table = table.take(np.flatnonzero(~unreadable))
     target, pool = table.targets[0], Pool(table.X, features)
@@ -195,7 +195,7 @@ def _schedule(available: int, start: int | None, n: int | None, rounds: int) -> 
 
 
 def _replayed(
-    table: Examples, model: Any, columns: list[Column] | None, schedule: Schedule, job: tuple[str, Split, int]
+    table: Dataset, model: Any, columns: list[Column] | None, schedule: Schedule, job: tuple[str, Split, int]
 ) -> Floats:
     """Return rounds x (error, macro-F1)."""
     method, split, seed = job

@@ -7,9 +7,9 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Rows, Values
 from askwise.design.orthogonal import orthogonal_array
-from askwise.models.deep.estimator import as_estimator
-from askwise.sources.half_sampling import HalfSample
 from askwise.stream.students import Student, model_outputs
+from askwise.surrogates.deep.estimator import as_estimator
+from askwise.surrogates.halves.half_sampling import HalfSample
 
 
 class Committee:

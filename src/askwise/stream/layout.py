@@ -10,13 +10,14 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Floats, Task, Values
-from askwise.data import cells
 from askwise.data.columns import RICH_KINDS, Column, Hints, describe_columns, for_python
-from askwise.data.encoding import Categories, number_matrix
-from askwise.data.headers import loose
 from askwise.data.matching import canonical
-from askwise.data.request import Request, find_all, stated_roles, target_names, with_plain_numbers
+from askwise.data.request import Request, find_all, stated_roles, target_names
 from askwise.data.targets import read_target
+from askwise.features.encoding import Categories, number_matrix
+from askwise.io import cells
+from askwise.io.decimals import with_plain_numbers
+from askwise.io.headers import loose
 
 _FEW_LABELS = 20
 _SMALL_NUMBER = 30

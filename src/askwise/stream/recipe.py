@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from askwise.core.errors import InputError
-from askwise.models.kalman.estimators import KalmanClassifier, KalmanRegressor
-from askwise.models.kalman.settings import Settings
 from askwise.stream.gate import Limits
 from askwise.stream.stream import Stream
+from askwise.surrogates.kalman.estimators import KalmanClassifier, KalmanRegressor
+from askwise.surrogates.kalman.settings import Settings
 
 LIMITS = ("budget", "tolerance", "max_calls", "bounds")
 _MODEL = ("hidden", "update", "form", "forgetting")

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Rows, Values
-from askwise.data.frames import as_values, is_absent, named_columns
+from askwise.io.frames import as_values, is_absent, named_columns
 
 
 class RowReader:

@@ -12,17 +12,7 @@ import numpy as np
 from askwise.core.results import Passage
 from askwise.core.types import Values
 from askwise.data.columns import Column
-from askwise.data.encoding import Categories
-from askwise.models.kalman.built_in import BuiltIn
-from askwise.models.kalman.delayed import Delayed
-from askwise.models.kalman.estimators import KalmanClassifier, KalmanRegressor
-from askwise.models.kalman.filter import Filter
-from askwise.models.kalman.forms import BlockDiagonal, LowRank
-from askwise.models.kalman.recent_errors import RecentErrors
-from askwise.models.kalman.settings import Settings
-from askwise.models.kalman.trainer import Trainer
-from askwise.models.kalman.units import Units
-from askwise.models.network import Network
+from askwise.features.encoding import Categories
 from askwise.stream.assessor import Assessor
 from askwise.stream.committee import Committee
 from askwise.stream.gate import Gate, Limits
@@ -31,6 +21,16 @@ from askwise.stream.pending import Pending, Spread
 from askwise.stream.rows import RowReader
 from askwise.stream.stream import Stream
 from askwise.stream.students import Student
+from askwise.surrogates.kalman.built_in import BuiltIn
+from askwise.surrogates.kalman.delayed import Delayed
+from askwise.surrogates.kalman.estimators import KalmanClassifier, KalmanRegressor
+from askwise.surrogates.kalman.filter import Filter
+from askwise.surrogates.kalman.forms import BlockDiagonal, LowRank
+from askwise.surrogates.kalman.recent_errors import RecentErrors
+from askwise.surrogates.kalman.settings import Settings
+from askwise.surrogates.kalman.trainer import Trainer
+from askwise.surrogates.kalman.units import Units
+from askwise.surrogates.network.layers import Network
 
 _MODEL = BlockDiagonal, BuiltIn, Delayed, Filter, LowRank, RecentErrors, Settings, Trainer, Units
 _STREAM = Assessor, Committee, Gate, Limits, Passage, Pending, RowReader, Spread, Stream, Student

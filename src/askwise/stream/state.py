@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from askwise.core.database import read_header, require_known_version
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 from askwise.core.types import Floats, Values
+from askwise.io.database import read_header, require_known_version
 from askwise.stream.snapshot import put_together, take_apart
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from askwise.core.executor import chunks
 from askwise.core.results import Passage
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Rows, Values
-from askwise.data.frames import as_values
-from askwise.data.rows import join_rows
+from askwise.io.frames import as_values
+from askwise.io.rows import join_rows
 from askwise.stream.assessor import Assessment, Assessor
 from askwise.stream.committee import Committee
 from askwise.stream.criteria import default_criterion

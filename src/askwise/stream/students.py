@@ -9,15 +9,15 @@ from scipy import sparse
 from askwise.core.errors import InputError
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
-from askwise.data.rows import join_rows
-from askwise.models.adapter import task_of
-from askwise.models.deep.estimator import as_estimator
-from askwise.models.fitted import blaming
-from askwise.models.kalman.estimators import KalmanEstimator
-from askwise.models.kalman.recent_errors import RecentErrors
-from askwise.models.kalman.updates import through_softmax
-from askwise.models.lesson import softmax
-from askwise.models.settings import seeded_copy
+from askwise.io.rows import join_rows
+from askwise.surrogates.deep.estimator import as_estimator
+from askwise.surrogates.kalman.estimators import KalmanEstimator
+from askwise.surrogates.kalman.recent_errors import RecentErrors
+from askwise.surrogates.kalman.updates import through_softmax
+from askwise.surrogates.own.copies import seeded_copy
+from askwise.surrogates.own.fit import task_of
+from askwise.surrogates.own.outputs import blaming
+from askwise.surrogates.training_set import softmax
 
 
 class Opinion:

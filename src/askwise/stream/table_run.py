@@ -15,7 +15,7 @@ from askwise.core.progress import notify
 from askwise.core.results import Passage
 from askwise.core.types import Floats, Mask, Values
 from askwise.data.duplicates import lasting_hashes
-from askwise.data.request import without_own
+from askwise.io.headers import without_own
 from askwise.stream.layout import Layout, fingerprint
 from askwise.stream.recipe import make_stream
 from askwise.stream.state import Answer, State

@@ -17,7 +17,7 @@ import polars as pl
 
 from askwise.core.errors import AskwiseError, InputError
 from askwise.data.columns import Column
-from askwise.data.writing import flat_cells
+from askwise.io.writing import flat_cells
 from askwise.stream.rows import read_label
 
 FAILURES_IN_A_ROW = 3

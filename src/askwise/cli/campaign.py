@@ -1,0 +1,110 @@
+"""Runs a campaign command, and says what happened."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from types import SimpleNamespace
+from typing import Any
+
+import polars as pl
+
+from askwise.campaign.campaign import Campaign
+from askwise.cli.console import Terminal, print_data, say
+from askwise.cli.requests import batch_size, read_caps, read_request
+from askwise.core.errors import InputError
+from askwise.core.executor import using_workers
+from askwise.core.progress import listening
+from askwise.io.writing import as_text
+from askwise.report import sentences
+
+_READING = ("id", "ignore", "features", "group", "cost", "task", "non_numeric", "classes", "decimal")
+
+
+def run(command: str, options: SimpleNamespace) -> None:
+    with listening(Terminal()), redirect_stdout(sys.stderr):
+        campaign = _new(options) if command == "new" else Campaign(options.file, getattr(options, "model", None))
+        text = _COMMANDS[command](campaign, options)
+    print_data(text or "")
+
+
+def _new(options: SimpleNamespace) -> Campaign:
+    request = read_request(options, options.task)
+    settings = {
+        "goal": options.goal or "learn",
+        "hit": options.hit,
+        "controls": options.control or (),
+        "model": options.model,
+    }
+    settings |= {"seed": options.seed, "kinds": request.hints.kinds, "encoder": request.hints.encoder}
+    return Campaign.new(
+        options.file, options.table, options.target, **settings, **{name: getattr(request, name) for name in _READING}
+    )
+
+
+def _started(campaign: Campaign, options: SimpleNamespace) -> None:
+    say(*sentences.study_lines(campaign.record().study), f"Started {campaign.path}. The columns keep these roles.")
+
+
+def _ask(campaign: Campaign, options: SimpleNamespace) -> str | None:
+    if options.round and not options.again:
+        raise InputError("--round names the batch to write again. Add --again.")
+    if options.again:
+        return _shown(campaign.batch(options.round, options.output), options)
+    rules: dict[str, Any] = {name: getattr(options, name) or () for name in ("require", "include", "exclude")}
+    rules |= {name: getattr(options, name) for name in ("plate", "explore", "spend", "method", "task")}
+    with using_workers(options.workers, options.scheduler):
+        table = campaign.ask(batch_size(options), options.output, max_per=read_caps(options), **rules)
+    if batch := campaign.last_batch:
+        say(*batch.notes, *sentences.batch_lines(batch), f"Recorded round {table['askwise_round'][0]}.")
+    return _shown(table, options)
+
+
+def _shown(table: pl.DataFrame, options: SimpleNamespace) -> str | None:
+    if not options.output:
+        return as_text(table)
+    config = f", and the labelling config to {options.output.with_suffix('.xml')}" * (options.output.suffix == ".json")
+    say(f"Wrote {table.height:,} rows to {options.output}{config}.")
+    return None
+
+
+def _tell(campaign: Campaign, options: SimpleNamespace) -> None:
+    for path in options.results:
+        say(*campaign.tell(path, correction=options.correction, non_numeric=options.non_numeric, task=options.task))
+
+
+def _status(campaign: Campaign, options: SimpleNamespace) -> str:
+    status = campaign.status()
+    if options.json:
+        tables = {name: json.loads(getattr(status, name).write_json()) for name in ("rounds", "best")}
+        return json.dumps({"version": 1, **vars(status), **tables}) + "\n"
+    return sentences.status_text(status)
+
+
+def _release(campaign: Campaign, options: SimpleNamespace) -> None:
+    count = campaign.release(options.rows or None, skip=options.skip)
+    say(f"{count:,} rows will not be offered again." if options.skip else f"{count:,} rows are candidates again.")
+
+
+def _report(campaign: Campaign, options: SimpleNamespace) -> None:
+    campaign.report(path := options.output or campaign.path.with_name(campaign.path.name + ".html"))
+    say(f"Wrote {path}.")
+
+
+def _loop(campaign: Campaign, options: SimpleNamespace) -> str:
+    limits = {name: getattr(options, name) for name in ("budget", "error", "hits", "n", "workers", "timeout", "task")}
+    say(f"Stopped, since {campaign.run(options.teacher, **limits)}.")
+    return sentences.status_text(campaign.status())
+
+
+_COMMANDS: dict[str, Callable[[Campaign, SimpleNamespace], str | None]] = {
+    "new": _started,
+    "ask": _ask,
+    "tell": _tell,
+    "status": _status,
+    "add": lambda campaign, options: say(*campaign.add(options.table)),
+    "release": _release,
+    "export": lambda campaign, options: _shown(campaign.export(options.output), options),
+    "report": _report,
+    "run": _loop,
+}

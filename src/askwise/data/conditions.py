@@ -1,0 +1,92 @@
+"""Naming rows: by a condition on their cells, by their ids, or by their numbers."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Mask, Positions
+from askwise.data.matching import canonical
+from askwise.io import cells
+from askwise.io.headers import find_column
+
+_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==|<|>|=)\s*(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Such as ``logP < 5`` or ``supplier = Acme|Bolt``. A blank cell meets only ``!=``."""
+
+    column: str
+    sign: str
+    value: str
+
+    @classmethod
+    def read(cls, text: str, columns: Sequence[str]) -> "Condition":
+        if not (match := _CONDITION.fullmatch(text.strip())):
+            raise InputError(f"Cannot read the requirement {text!r}. Write it as COLUMN<5, COLUMN>=2 or COLUMN=a|b.")
+        condition = cls(find_column(match[1], columns), match[2], match[3])
+        if condition.sign in _COMPARISONS and np.isnan(condition.number):
+            raise InputError(f"The requirement {text!r} must compare with a number.")
+        return condition
+
+    @property
+    def number(self) -> float:
+        return float(cells.numbers(pl.Series([self.value]))[0])
+
+    def met_by(self, values: pl.Series) -> Mask:
+        if self.sign in _COMPARISONS:
+            return np.asarray(_COMPARISONS[self.sign](cells.numbers(values), self.number))
+        is_named = canonical(values.cast(pl.String)).is_in(canonical(pl.Series(self.value.split("|"))).implode())
+        return np.asarray(is_named.to_numpy() != (self.sign == "!="))
+
+
+class Names:
+    """Each name is a condition, or a list of ids or, with no id column, of row numbers."""
+
+    def __init__(self, names: Any, columns: Sequence[str], identifier: str | None) -> None:
+        texts = list(map(str, [names] if isinstance(names, str | int) else names))
+        self.conditions = [Condition.read(text, columns) for text in texts if set(text) & set("<>=")]
+        self.listed = pl.Series(
+            [part for text in texts if not set(text) & set("<>=") for part in text.split(",")], dtype=pl.String
+        )
+        self.identifier = find_column(identifier, columns) if identifier else ""
+        self.by_id = bool(identifier and len(self.listed))
+
+    def meeting(self, table: pl.DataFrame) -> Mask:
+        met = (condition.met_by(table[condition.column]) for condition in self.conditions)
+        return np.asarray(np.any([np.zeros(table.height, dtype=bool), *met], axis=0))
+
+    def in_list(self, ids: pl.Series) -> Mask:
+        return np.asarray(canonical(ids.cast(pl.String)).is_in(canonical(self.listed).implode()).to_numpy())
+
+
+def named_rows(
+    names: Any,
+    table: pl.DataFrame,
+    identifier: str | None,
+    testable: Mask | bool = True,
+    origin: Positions | None = None,
+) -> Mask:
+    """Conditions hold only for the ``testable`` rows. ``origin`` has the rows' positions, if there are others."""
+    read = Names(names, table.columns, identifier)
+    rows = read.meeting(table) & testable
+    if read.listed.is_empty():
+        return rows
+    ids = (
+        table[read.identifier]
+        if read.identifier
+        else pl.Series((np.arange(table.height) if origin is None else origin) + 1)
+    )
+    is_named = read.in_list(ids)
+    found = canonical(ids.filter(is_named).cast(pl.String))
+    if len(unknown := read.listed.filter(~canonical(read.listed).is_in(found.implode()))):
+        what = f"no {identifier}" if identifier else "no data row number; for ids, add --id"
+        raise InputError(f"Cannot find the row {listed(map(repr, unknown))}: that is {what}.")
+    return rows | is_named

@@ -1,1 +1,0 @@
-"""Columns of molecules, sequences, text, images and embeddings: recognising them, and describing each cell."""

@@ -1,0 +1,1 @@
+"""Rows as the numbers that surrogates take."""

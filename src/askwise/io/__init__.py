@@ -1,0 +1,1 @@
+"""Files, frames and stores, in and out."""

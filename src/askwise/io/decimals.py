@@ -1,0 +1,59 @@
+"""Telling which mark a table uses for decimals, and writing its numbers plainly."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError
+from askwise.io import cells
+from askwise.io.headers import is_own
+
+
+def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, str]:
+    """Return each column's decimal mark: its own cells decide, then ``stated``, then the other columns.
+
+    "?" stands for a column such as ``1,234`` when nothing settles it.
+    """
+    evidence = {values.name: cells.decimal_evidence(values) for values in frame if not is_own(values.name)}
+    usual = stated or _agreed(evidence.values())
+    return {name: mark if mark in (".", ",") else usual or mark or "." for name, mark in evidence.items()}
+
+
+def proven_decimal_mark(frame: pl.DataFrame) -> str | None:
+    """Return the mark on which the columns that prove one agree."""
+    return _agreed(cells.decimal_evidence(values) for values in frame if not is_own(values.name))
+
+
+def _agreed(evidence: Iterable[str | None]) -> str | None:
+    proven = set(evidence) - {None, "?"}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def require_decimal_mark(values: pl.Series, mark: str) -> str:
+    if mark == "?":
+        example = values.filter(values.str.contains(r",\d"))[0]
+        raise InputError(
+            f"In column {values.name!r}, the comma in {example!r} could mark decimals or thousands. "
+            "Say which with --decimal comma or --decimal point."
+        )
+    return mark
+
+
+def with_decimal_points(frame: pl.DataFrame, stated: str | None) -> pl.DataFrame:
+    """Rewrite numbers without thousands marks or decimal commas, so that files from anywhere can be joined."""
+    rewritten, text = [], (values for values in frame if values.dtype == pl.String)
+    if stated != "," and not any(values.str.contains(r",|\.\d{3}\.").any() for values in text):
+        return frame
+    for name, mark in decimal_marks(frame, stated).items():
+        values = frame[name]
+        if values.dtype == pl.String and (require_decimal_mark(values, mark) == "," or values.str.contains(",").any()):
+            plain = values.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
+            rewritten.append(plain.zip_with(pl.Series(~np.isnan(cells.numbers(values, mark))), values))
+    return frame.with_columns(rewritten)
+
+
+def with_plain_numbers(frame: pl.DataFrame, roles: Collection[str], decimal: str | None) -> pl.DataFrame:
+    """Rewrite the numbers of every column but those with stated roles, which may be codes."""
+    numeric = pl.DataFrame([values for values in frame if values.name not in roles])
+    return frame.with_columns(with_decimal_points(numeric, decimal))

@@ -1,0 +1,83 @@
+"""Finding a table's header among its cells, and a column by its name."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+from askwise.core.errors import InputError, listed
+
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+HEADER_SEARCH_ROWS = 50
+OWN_PREFIX = "askwise_"
+ROW_COLUMN = "askwise_row"
+
+
+class NoSuchColumnError(InputError):
+    """A column was named that the table does not have."""
+
+
+def loose(name: str) -> str:
+    """Return a column name without the differences of case and spacing that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_column(name: str, columns: Sequence[str], place: str = "the table") -> str:
+    matches = [name] if name in columns else [column for column in columns if loose(column) == loose(name)]
+    if len(matches) > 1:
+        raise InputError(f"{name!r} could be {' or '.join(map(repr, matches))} in {place}. Spell it exactly.")
+    if not matches:
+        raise NoSuchColumnError(
+            f"There is no column {name!r} in {place}. Its columns are {listed(map(repr, columns), 20)}."
+        )
+    return matches[0]
+
+
+def find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[tuple[int, int], int]:
+    """Return the best row's score (expected names, then filled cells) and its place."""
+    filled = [[loose(cell) for cell in row if cell and cell.strip()] for row in rows]
+    scores = [(len(names.intersection(cells)), len(cells)) for cells in filled] or [(0, 0)]
+    return max(scores), scores.index(max(scores))
+
+
+def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.DataFrame:
+    """Drop the title above the header, and empty rows and columns. Without ``names``, there is no title."""
+    if cells.is_empty():
+        return cells
+    place = 0 if names is None else find_header(cells.head(HEADER_SEARCH_ROWS).rows(), names)[1]
+    header, body = cells.row(place), cells.slice(place + 1)
+    filled = body.select(cs.all().str.contains(r"\S").fill_null(False))
+    repeats_header = body.select(
+        pl.all_horizontal(pl.col(column) == name for column, name in zip(body.columns, header, strict=True) if name)
+        if any(header)
+        else pl.lit(False)
+    ).to_series()
+    keep = filled.select(pl.any_horizontal(pl.all())).to_series() & ~repeats_header.fill_null(False)
+    body, filled = body.filter(keep), filled.filter(keep)
+
+    columns = {}
+    for position, (column, name) in enumerate(zip(body.columns, header, strict=True), start=1):
+        if name and name.strip():
+            columns[column] = name
+        elif filled[column].any():
+            if not any(header[position:]) and path.suffix.lower() not in EXCEL_SUFFIXES and name is None:
+                raise InputError(
+                    f"Data row {filled[column].arg_true()[0] + 1:,} of {path} has more cells than the header has "
+                    "names. Put quotation marks round any cell that holds the separator, or name the column."
+                )
+            columns[column] = f"Unnamed: {position}"
+    if repeated := [name for name, count in Counter(columns.values()).items() if count > 1]:
+        raise InputError(f"{path} has more than one column named {listed(map(repr, repeated))}. Rename one.")
+    return body.select(pl.nth(body.get_column_index(old)).replace("", None).alias(new) for old, new in columns.items())
+
+
+def is_own(name: str) -> bool:
+    """Recognise a column that askwise wrote."""
+    return name.strip().casefold().startswith(OWN_PREFIX)
+
+
+def without_own(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([values for values in frame if not is_own(values.name)])

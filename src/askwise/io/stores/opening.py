@@ -1,0 +1,103 @@
+"""Making a store of paths, patterns, lazy frames or rows."""
+
+import codecs
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError
+from askwise.core.types import Rows
+from askwise.io.headers import EXCEL_SUFFIXES, loose
+from askwise.io.reading import PARQUET_SUFFIXES, blaming_file, open_bytes, read_examples
+from askwise.io.stores.sources import Held, Lazy, Mapped, ParquetFile, Source, given
+from askwise.io.stores.store import Store
+from askwise.io.stores.text import TextFile
+
+# Text files are read at once, and not again, while together they are smaller than this.
+HELD_BYTES = 2**25
+
+Finish = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """A folder stands for the Parquet files in it. Matches are sorted with ``part2`` before ``part10``."""
+    files: list[Path] = []
+    for path in (Path(pattern).expanduser() for pattern in patterns):
+        if path.is_dir():
+            found = [file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and _is_data(file)]
+        elif path.exists() or not re.search(r"[*?[]", str(path)):
+            found = [path]
+        else:
+            found = list(filter(_is_data, map(Path, glob.glob(str(path), recursive=True))))  # noqa: PTH207
+        if not found:
+            raise InputError(f"{path} holds no Parquet file." if path.is_dir() else f"No file matches {path}.")
+        files += sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)))
+    return files
+
+
+def _is_data(path: Path) -> bool:
+    """Spark and macOS leave files of their own beside the data."""
+    return path.is_file() and not path.name.startswith((".", "_"))
+
+
+def file_sources(
+    paths: Sequence[Path],
+    expected: Sequence[str],
+    notes: list[str],
+    finish: Callable[[Path], Finish] = lambda path: given,
+) -> list[Source]:
+    """``finish`` gives what is done to each frame of a file once it is read."""
+    sources: list[Source] = []
+    room = HELD_BYTES
+    for path in paths:
+        suffix = path.suffix.lower()
+        with blaming_file(path), open_bytes(path) as file:
+            if suffix in PARQUET_SUFFIXES:
+                sources.append(ParquetFile(path, finish(path)))
+            elif len(start := file.read(max(room, 2))) < room or suffix in EXCEL_SUFFIXES or _is_utf16(start):
+                sources.append(Held(finish(path)(read_examples(path, expected, notes))))
+                room -= len(start)
+            else:
+                sources.append(TextFile(path, set(map(loose, expected)), finish(path), notes))
+    return sources
+
+
+def _is_utf16(start: bytes) -> bool:
+    return start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def is_files(rows: Rows) -> bool:
+    """A list of strings is a column of text, so several files are given as paths."""
+    if isinstance(rows, list | tuple):
+        return bool(rows) and all(isinstance(row, os.PathLike) for row in rows)
+    return isinstance(rows, str | os.PathLike)
+
+
+def is_stored(rows: Rows) -> bool:
+    """Recognise rows that cannot be used without reading them first."""
+    return is_files(rows) or isinstance(rows, pl.LazyFrame)
+
+
+def as_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store:
+    """``expected`` are names by which to know a text file's header."""
+    if isinstance(rows, pl.LazyFrame):
+        return Store([Lazy(rows)])
+    if not is_files(rows):
+        return Store([Mapped(rows) if Mapped.takes(rows) else Held(rows)])
+    paths = find_files(rows if isinstance(rows, list | tuple) else [rows])
+    if all(path.suffix.lower() == ".npy" for path in paths):
+        return Store([Mapped(_mapped(path)) for path in paths])
+    return Store(file_sources(paths, expected, notes))
+
+
+def _mapped(path: Path) -> Rows:
+    try:
+        with blaming_file(path):
+            return np.load(path, mmap_mode="r")
+    except ValueError as error:
+        raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error

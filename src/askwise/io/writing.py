@@ -1,0 +1,188 @@
+"""Writing a table: whole or not at all, and never over work that would be lost."""
+
+import gzip
+import io
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, TooLargeError
+from askwise.io.cells import is_missing, is_number, numbers, stripped
+from askwise.io.delimited import FORMULA_START
+from askwise.io.headers import ROW_COLUMN, is_own, loose
+from askwise.io.reading import PARQUET_SUFFIXES, read_table
+from askwise.io.rows import join_rows
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL_LENGTH = 1_048_575, 16_384, 32_767
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,15})?([eE][+-]?\d{1,2})?$"
+
+
+def _format_of(path: Path) -> str:
+    name = path.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in _SEPARATORS or (suffix in (".xlsx", *PARQUET_SUFFIXES) and not name.endswith(".gz")):
+        return suffix
+    raise InputError(f"Cannot tell what format {path} should have. End it in .csv, .tsv, .xlsx or .parquet.")
+
+
+def check_destination(path: Path, inputs: Iterable[Path], table: bool = True) -> None:
+    """Refuse, before any work is done, a place that cannot or must not be written."""
+    if table:
+        _format_of(path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is also an input, and would be overwritten. Choose another name.")
+
+
+def write_table(frame: pl.DataFrame, path: Path, targets: Sequence[str] = ()) -> None:
+    """Write in the format of the extension, unless the file there holds results that ``frame`` lacks."""
+    require_no_results(path, frame, targets)
+    write_parts(iter([frame]), path)
+
+
+def write_parts(parts: Iterator[pl.DataFrame], path: Path) -> int:
+    """Write one table that comes in parts, and return how many rows it has."""
+    suffix, count = _format_of(path), 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal count
+        for part in parts:
+            count += part.height
+            if suffix == ".xlsx" and (count > _EXCEL_ROWS or part.width > _EXCEL_COLUMNS):
+                raise TooLargeError(f"{count:,} x {part.width:,} cells do not fit a sheet. Write .csv or .parquet.")
+            yield part
+
+    with _replacing(path) as file:
+        if suffix == ".xlsx":
+            file.write(_workbook(join_rows(list(counted()))))
+        elif suffix in PARQUET_SUFFIXES:
+            _write_parquet(counted(), file, path.resolve().parent)
+        else:
+            with gzip.GzipFile("", "wb", 6, file) if path.suffix.lower() == ".gz" else nullcontext(file) as out:
+                _write_text(counted(), _SEPARATORS[suffix], out)
+    return count
+
+
+def _write_text(parts: Iterator[pl.DataFrame], separator: str, file: Any) -> None:
+    first = as_text(next(parts), separator)
+    # Without the byte order mark, Excel shows "µM" as "ÂµM".
+    file.write(first.encode("utf-8" if first.isascii() else "utf-8-sig"))
+    for part in parts:
+        file.write(as_text(part, separator, header=False).encode())
+
+
+def _write_parquet(parts: Iterator[pl.DataFrame], file: BinaryIO, beside: Path) -> None:
+    """polars cannot add to a file, so the parts wait on disk."""
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".askwise-") as folder:
+        paths: list[Path] = []
+        for part in parts:
+            paths.append(Path(folder, f"{len(paths)}.parquet"))
+            part.write_parquet(paths[-1], compression="lz4", statistics=False)
+        pl.concat(
+            [pl.scan_parquet(own, glob=False) for own in paths], how="diagonal_relaxed", parallel=False
+        ).sink_parquet(file)
+
+
+def write_bytes(data: bytes, path: Path) -> None:
+    with _replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    final = path.resolve()
+    draft = final.with_name(f".{final.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            if final.exists():
+                draft.chmod(final.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(final)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def as_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
+    """Return CSV in which no cell would run as a formula."""
+    names = _defuse(pl.Series(frame.columns))
+    columns = [_defuse(flat_cells(cells)).alias(name) for cells, name in zip(frame, names, strict=True)]
+    return pl.DataFrame(columns).write_csv(separator=separator, include_header=header)
+
+
+def flat_cells(cells: pl.Series) -> pl.Series:
+    """Turn what only Parquet can hold into text."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
+    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+
+
+def _defuse(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    risky = cells.str.contains(f"^{FORMULA_START}(?s:.)").fill_null(False)
+    if not risky.any():
+        return cells
+    rows = risky.arg_true().filter(~is_number(cells.filter(risky)))
+    return cells.clone().scatter(rows, "'" + cells.gather(rows)) if len(rows) else cells
+
+
+def _workbook(frame: pl.DataFrame) -> bytes:
+    import xlsxwriter
+
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet("askwise"), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        for column, cells in enumerate(frame):
+            sheet.write_string(0, column, cells.name, bold)
+            sheet.set_column(column, column, min(max(len(cells.name) + 2, 10), 40))
+            text = flat_cells(cells).cast(pl.String)
+            # "007" and 20-digit ids stay text, since a sheet would change them.
+            is_plain = text.str.contains(_PLAIN_NUMBER) & (text.str.count_matches(r"\d") <= 17)
+            for row, (cell, number) in enumerate(zip(text, is_plain, strict=True), start=1):
+                if number or (cell and cells.dtype.is_float() and np.isfinite(float(cell))):
+                    sheet.write_number(row, column, float(cell))
+                elif cell and len(cell) > _EXCEL_CELL_LENGTH:
+                    raise TooLargeError(f"A cell of {cells.name!r} is too long for a sheet. Write .csv or .parquet.")
+                elif cell:
+                    sheet.write_string(row, column, cell)
+    return buffer.getvalue()
+
+
+def require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence[str]) -> None:
+    if not (path.is_file() and path.stat().st_size):
+        return
+    remedy = "Choose another name, or delete it if it is no longer wanted."
+    try:
+        existing = read_table(path, targets)
+    except InputError as error:
+        raise InputError(f"{path} exists and may hold results, but cannot be checked. {remedy}") from error
+    columns = {loose(name): name for name in existing.columns}
+    shared = [target for target in targets if loose(target) in columns]
+    for_another_target = not shared and any(map(is_own, columns))
+    if (targets and for_another_target) or any(
+        _results(existing, columns[loose(target)]) - _results(replacement, target) for target in shared
+    ):
+        raise InputError(f"{path} holds results that would be lost. {remedy}")
+
+
+def _results(frame: pl.DataFrame, target: str) -> set[tuple[object, object]]:
+    if target not in frame.columns:
+        return set()
+    rows = frame.get_column(ROW_COLUMN, default="line " + pl.int_range(frame.height, eager=True).cast(pl.String))
+    cells = stripped(frame[target])
+    values = [cell if np.isnan(number) else number for cell, number in zip(cells, numbers(cells), strict=True)]
+    entries = zip(stripped(rows), values, is_missing(cells), strict=True)
+    return {(row, value) for row, value, missing in entries if not missing}

@@ -1,1 +1,0 @@
-"""The default models, and adapters for the models that users bring."""

@@ -1,1 +1,0 @@
-"""Where a covariance of predictions comes from."""

@@ -1,0 +1,1 @@
+"""The models: askwise's own, and adapters for those that users bring."""

@@ -1,0 +1,1 @@
+"""Half-sampling: the covariance of any model's predictions, from refits."""

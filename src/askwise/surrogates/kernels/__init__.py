@@ -1,0 +1,1 @@
+"""Kernels, and how their settings are learned."""

@@ -1,0 +1,1 @@
+"""The members of the default ensemble, one family a file."""

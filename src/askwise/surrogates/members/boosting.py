@@ -1,0 +1,104 @@
+"""Boosted symmetric trees with random split points, grown for all folds at once.
+
+With a few hundred rows a library's boosting spends its time between trees, not in them.
+"""
+
+import numpy as np
+
+from askwise.core.executor import chunks
+from askwise.core.seeds import generator
+from askwise.core.types import Floats, Positions
+from askwise.surrogates.training_set import TrainingSet, softmax
+
+_DEPTH = 5
+_TRIED_SPLITS = 8
+_LEAF_PENALTY = 3.0
+_PATIENCE = 30
+_CUTS = 256
+
+
+class FoldBoosting:
+    """Every level of a tree has one split, so a row's leaf is a few comparisons read as bits."""
+
+    def __init__(self, training: TrainingSet) -> None:
+        self._classify = training.classify
+        rng, columns = generator(training.seed, "boosting"), training.X.T.copy()
+        weights, cuts = training.training_weights, np.array([_cuts(column) for column in columns])
+        own_fold = np.unique(training.folds, return_inverse=True)[1], np.arange(len(training))
+        rate, rounds = (0.3, 100) if training.classify else (0.15, 150)
+        scores = np.zeros((len(weights), *training.Y.shape), dtype=np.float32)
+        # Columns that have won before are tried more often.
+        favour = np.ones((len(weights), len(columns)))
+        trees: list[tuple[Positions, Floats, Floats]] = []
+        least_loss, kept = np.inf, 0
+        outputs = self._outputs(scores)
+        while len(trees) < min(rounds, kept + _PATIENCE):
+            errors = (training.Y - outputs) * weights[..., None]
+            curvature = weights * (1 - np.vecdot(outputs, outputs)) / 2 if training.classify else weights
+            # Splits are judged on one random mixture of the classes.
+            mixture = (errors @ rng.standard_normal((len(weights), errors.shape[2], 1)))[..., 0]
+            features, thresholds, leaves = _grow(columns, cuts, mixture, curvature, favour, rng)
+            size = len(weights) << _DEPTH
+            sums = np.stack([np.bincount(leaves.ravel(), part.ravel(), size) for part in errors.transpose(2, 0, 1)], 1)
+            values = rate * sums / (np.bincount(leaves.ravel(), curvature.ravel(), size) + _LEAF_PENALTY)[:, None]
+            trees.append((features, thresholds, values.astype(np.float32)))
+            scores += trees[-1][2].take(leaves, axis=0)
+            outputs = self._outputs(scores)
+            if (loss := float(np.mean((outputs[own_fold] - training.Y) ** 2))) < least_loss:
+                least_loss, kept, self.out_of_fold = loss, len(trees), outputs[own_fold].astype(float)
+        self._trees = trees[:kept]
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.concatenate([self._outputs(self._scores(X[rows])) for rows in chunks(len(X), 2_048)], axis=1)
+
+    def _scores(self, X: Floats) -> Floats:
+        columns, folds = X.T.copy(), len(self._trees[0][0])
+        bits = (1 << np.arange(_DEPTH)[::-1, None]).astype(np.uint8)
+        scores = np.zeros((folds, len(X), self.out_of_fold.shape[1]), dtype=np.float32)
+        for features, thresholds, values in self._trees:
+            leaves = ((columns[features] > thresholds[..., None]) * bits).sum(axis=1, dtype=np.uint8)
+            scores += values.take(leaves + (np.arange(folds)[:, None] << _DEPTH), axis=0)
+        return scores
+
+    def _outputs(self, scores: Floats) -> Floats:
+        return softmax(scores) if self._classify else scores
+
+
+def _cuts(column: Floats) -> Floats:
+    """Return points between distinct values, so that a column of mostly zeros is not only ever cut at zero."""
+    values = np.unique(column)
+    middles = (values[1:] + values[:-1]) / 2 if len(values) > 1 else values
+    return middles[np.arange(_CUTS) * len(middles) // _CUTS]
+
+
+def _grow(
+    columns: Floats,
+    choices: Floats,
+    errors: Floats,
+    curvature: Floats,
+    favour: Floats,
+    rng: np.random.Generator,
+) -> tuple[Positions, Floats, Positions]:
+    """Grow one tree per fold. Leaves are numbered across the folds."""
+    folds, rows = errors.shape
+    each, shape = np.arange(folds), (_DEPTH, folds, _TRIED_SPLITS)
+    shares = favour.cumsum(axis=1) / favour.sum(axis=1, keepdims=True)
+    tried = (shares[:, None, :-1] < rng.random((*shape, 1))).sum(axis=-1)
+    cuts = choices[tried, rng.integers(_CUTS, size=shape)]
+    errors, curvature = (np.repeat(part, _TRIED_SPLITS, axis=0).ravel() for part in (errors, curvature))
+    slots = np.arange(folds * _TRIED_SPLITS).reshape(folds, _TRIED_SPLITS, 1)
+
+    leaves = np.zeros((folds, rows), dtype=np.intp)
+    features, thresholds = (
+        np.empty((folds, _DEPTH), dtype=np.intp),
+        np.empty((folds, _DEPTH), dtype=np.float32),
+    )
+    for level in range(_DEPTH):
+        right = columns[tried[level]] > cuts[level, ..., None]
+        bins, size = (2 * leaves[:, None] + (slots << level + 1) + right).ravel(), slots.size << level + 1
+        gains = np.bincount(bins, errors, size) ** 2 / (np.bincount(bins, curvature, size) + _LEAF_PENALTY)
+        best = gains.reshape(folds, _TRIED_SPLITS, -1).sum(axis=-1).argmax(axis=1)
+        features[:, level], thresholds[:, level] = tried[level, each, best], cuts[level, each, best]
+        favour[each, features[:, level]] += 0.3
+        leaves = 2 * leaves + right[each, best]
+    return features, thresholds, leaves + (each[:, None] << _DEPTH)

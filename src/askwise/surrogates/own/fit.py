@@ -1,0 +1,164 @@
+"""Fitting the user's model as it is: an estimator, or a function ``train(X, y)``."""
+
+import contextlib
+import copy
+import inspect
+import random
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from askwise.core.errors import InputError
+from askwise.core.seeds import child_seed
+from askwise.core.types import Values
+from askwise.data.dataset import Dataset
+from askwise.data.targets import Target
+from askwise.io.frames import as_values
+from askwise.io.rows import count_rows
+from askwise.surrogates.deep.estimator import Deep
+from askwise.surrogates.own.copies import fresh_copy
+from askwise.surrogates.own.outputs import EstimatorFit, Part, blaming
+
+
+def check_model(model: Any) -> None:
+    if inspect.isclass(model):
+        raise InputError(f"model= takes an instance: write {model.__name__}(), with the brackets.")
+    if not hasattr(model, "fit") and not callable(model):
+        raise InputError(
+            f"A {type(model).__name__} has no fit method, so askwise cannot refit it. Pass a function "
+            "train(X, y) that builds, trains and returns one, or pass its predictions= to askwise.pick."
+        )
+
+
+def task_of(model: Any, X: Any = None, y: Any = None) -> str | None:
+    """Return the task that an estimator declares, or that a network's outputs for one column of labels imply."""
+    if isinstance(model, Deep) and X is not None and len(getattr(y, "shape", ())) < 2 and count_rows(X):
+        with blaming("its first prediction"):
+            is_wide = model.width(X) > 1
+        return "classification" if is_wide and as_values(y).ndim == 1 else None
+    kind = getattr(_tags(model), "estimator_type", None) or getattr(model, "_estimator_type", None)
+    return {"classifier": "classification", "regressor": "regression"}.get(kind or "")
+
+
+def fit_estimator(model: Any, examples: Dataset, seed: int, name: str, one_thread: bool = True) -> EstimatorFit:
+    """Fit copies of ``model`` on labelled rows. ``name`` says which fit this is, should it fail."""
+    targets, seed = examples.targets, child_seed(seed, "model")
+    if isinstance(model, Deep):
+        with blaming(name), own_random_state(seed):
+            return EstimatorFit([_fit_network(model, examples, seed)], name)
+    together = all(target.task == "regression" and target.labelled.all() for target in targets)
+    if together and getattr(getattr(_tags(model), "target_tags", None), "multi_output", not hasattr(model, "fit")):
+        shares = [examples]
+    else:
+        shares = [replace(examples, targets=[target]) for target in targets]
+        shares = [share if share.labelled.all() else share.take(np.flatnonzero(share.labelled)) for share in shares]
+    with blaming(name):
+        return EstimatorFit([_fit_part(model, share, seed, one_thread) for share in shares], name)
+
+
+def labels_for_network(examples: Dataset) -> Values:
+    if (first := examples.targets[0]).task == "classification":
+        return first.as_given()
+    return examples.outputs if len(examples.targets) > 1 else first.values
+
+
+def _fit_network(model: Deep, examples: Dataset, seed: int) -> Part:
+    target = examples.targets[0]
+    classify = target.task == "classification"
+    if examples.fixed_params or examples.row_params or (classify and len(examples.targets) > 1):
+        raise InputError(
+            "A network takes one column of classes or several of numbers, and no fit_params. See askwise.Deep."
+        )
+    network = copy.copy(model)
+    network.seed = seed
+    network.fit(examples.X, labels_for_network(examples), examples.weights, target.classes if classify else None)
+    return Part(network, examples.targets, np.arange(target.width), target.classes)
+
+
+def _fit_part(model: Any, examples: Dataset, seed: int, one_thread: bool) -> Part:
+    target = examples.targets[0]
+    present = np.unique(target.values).astype(int) if target.task == "classification" else np.zeros(2, dtype=int)
+    if len(examples) == 0 or len(present) == 1:
+        # Most classifiers refuse a single class, and there is nothing for them to learn from it.
+        return Part(None, examples.targets, present, present)
+    names, y = _labels(model, examples.targets, present)
+    params = {**examples.fixed_params, **examples.row_params}
+    with own_random_state(seed):
+        if not hasattr(model, "fit"):
+            fitted = _snapshot(model(examples.X, y, **params, **_row_arguments(model, model, examples)))
+        else:
+            fitted = fresh_copy(model, seed, one_thread)
+            fitted.fit(examples.X, y, **params, **_row_arguments(fitted, fitted.fit, examples))
+    if not (hasattr(fitted, "predict") or callable(fitted)):
+        raise InputError(f"The training function returned a {type(fitted).__name__}, which cannot predict.")
+    return Part(fitted, examples.targets, present, names)
+
+
+def _labels(model: Any, targets: list[Target], present: Any) -> tuple[Any, Any]:
+    """Return the names by which the model knows the classes present, and its y."""
+    first = targets[0]
+    if first.task == "regression":
+        needs_columns = not getattr(getattr(_tags(model), "target_tags", None), "single_output", True)
+        y = np.column_stack([target.values for target in targets])
+        return present, y if len(targets) > 1 or needs_columns else y[:, 0]
+    if any(kind.__module__.startswith("xgboost") for kind in type(_last_step(model)[1]).__mro__):
+        # XGBoost takes only classes numbered from 0 without gaps.
+        return np.arange(len(present)), np.searchsorted(present, first.values)
+    return first.classes[present], first.as_given()
+
+
+def _row_arguments(model: Any, fit: Any, examples: Dataset) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    if examples.weights is not None:
+        arguments[f"{_last_step(model)[0]}sample_weight"] = examples.weights
+    if examples.groups is not None:
+        splits_by_group = "Group" in type(getattr(model, "cv", None)).__name__
+        if splits_by_group or "groups" in inspect.signature(fit).parameters:
+            arguments["groups"] = examples.groups
+    return arguments
+
+
+def _last_step(model: Any) -> tuple[str, Any]:
+    """Return the final estimator of a pipeline, and the prefix that routes a fit parameter to it."""
+    if not isinstance(getattr(model, "steps", None), list):
+        return "", model
+    name, step = model.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last
+
+
+def _tags(model: Any) -> Any:
+    return model.__sklearn_tags__() if hasattr(model, "__sklearn_tags__") else None
+
+
+def _snapshot(fitted: Any) -> Any:
+    """Copy what a training function returns, since it may refit that very object when next called."""
+    with contextlib.suppress(TypeError, RuntimeError):
+        return copy.deepcopy(fitted)
+    return fitted
+
+
+@contextlib.contextmanager
+def own_random_state(seed: int) -> Iterator[None]:
+    """Seed the global generators for a model that draws from them, and put them back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    torch = sys.modules.get("torch")
+    with torch.random.fork_rng(devices=_gpus_in_use(torch)) if torch else contextlib.nullcontext():
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch:
+            torch.default_generator.manual_seed(seed)
+            for gpu in _gpus_in_use(torch):
+                torch.cuda.default_generators[gpu].manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def _gpus_in_use(torch: Any) -> list[int]:
+    return list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
