@@ -131,7 +131,7 @@ def bookkeeping(folder):
     planning, plan = [], campaign_module.plan_round
 
     def timed_plan(record, *rest):
-        assert record.study  # building the model's table is bookkeeping too
+        assert record.problem  # building the model's table is bookkeeping too
         began = time.perf_counter()
         result = plan(record, *rest)
         planning.append(time.perf_counter() - began)

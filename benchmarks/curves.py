@@ -17,12 +17,12 @@ import numpy as np
 from datasets import load
 
 import askwise
+from askwise.acquisition.catalogue import METHODS
 from askwise.core.executor import using_workers
-from askwise.data.dataset import gather
-from askwise.learner.picking import METHODS
+from askwise.core.options import Modelling, Reading
+from askwise.pipeline import prepare
 from askwise.simulation.replay import error_of, macro_f1, replay, split_rows
 from askwise.simulation.simulate import Askwise
-from askwise.surrogates.deep.estimator import as_estimator
 
 CACHE = Path(__file__).parent / ".cache"
 START = 64
@@ -64,7 +64,7 @@ def _contender(data, pipeline, seed):
         if model == "blend"
         else (data.matrix, user_model(model, data.task, seed, data.matrix.shape[1]))
     )
-    return X, partial(Askwise, gather(X, data.y, data.task), as_estimator(model), strategy, None)
+    return X, partial(Askwise, *prepare(X, data.y, Reading(task=data.task), Modelling(model)), strategy)
 
 
 def _run(path, name, pipeline, batch, seed):
@@ -79,18 +79,19 @@ def _run(path, name, pipeline, batch, seed):
             if classify:
                 record["macro_f1"] = macro_f1(step.predictions, truth)
             if pipeline == "blend/localised" and batch == 64:
-                record |= _claims(step.player.learner, X[split.test], truth, batch)
+                record |= _claims(step.player, X[split.test], truth, batch)
             records.append(record)
     curve = {key: [record[key] for record in records] for key in records[0]}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({**curve, "seconds": time.perf_counter() - began}))
 
 
-def _claims(learner, test_rows, truth, batch):
+def _claims(player, test_rows, truth, batch):
     """Return what askwise said of itself before the test labels were looked at, beside how its intervals did."""
+    learner = askwise.Learner(player.model, player.points[len(player.model.points) :])
     (outlook,), (forecast,) = learner.outlooks(), learner.forecast(test_rows)
     claims = {"expected": outlook.expected_error(batch), "stop": outlook.stop, "exponent": outlook.exponent}
-    claims |= {"estimate": outlook.error.value, "plain": learner.judges[0].error().value}
+    claims |= {"estimate": outlook.error.value, "plain": player.model.errors(player.points[:0])[0].value}
     if forecast.interval.size:
         claims["coverage"] = float(np.mean((forecast.interval[:, 0] <= truth) & (truth <= forecast.interval[:, 1])))
     return claims

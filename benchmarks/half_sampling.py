@@ -202,7 +202,7 @@ def calibration(size=1_000, refits=16):
         for kind in KINDS:
             variance = (
                 askwise.half_sample(askwise.Deep(network(0), halves=kind), X[sets[0]], y[sets[0]], shards=12)
-                .assess(X[test])[1]
+                .moments(X[test])[1]
                 .sum(axis=1)
             )
             rows[-1].append(f"{variance.mean() / truth.mean():.2f} ({spearmanr(variance, truth)[0]:.2f})")

@@ -26,13 +26,13 @@ def small_pieces(monkeypatch):
     """Make 4,000 rows a large pool, of which 1,000 are kept."""
     for name, value in {
         "io.stores.store.LARGE_ROWS": 3_000,
-        "data.at_hand.LEAST_LARGE_ROWS": 3_000,
+        "io.stores.opening.LEAST_LARGE_ROWS": 3_000,
         "io.stores.store._SAMPLE_ROWS": 2_000,
         "io.stores.sources.PIECE_ROWS": 1_700,
         "io.stores.opening.HELD_BYTES": 1_000,
         "io.stores.text.BLOCK_BYTES": 2**15,
-        "learner.picking._SHORTLIST_ROWS": 100,
-        "learner.screening._QUOTA": 8,
+        "acquisition.acquisition._SHORTLIST_ROWS": 100,
+        "search.large_pool._QUOTA": 8,
     }.items():
         monkeypatch.setattr(f"askwise.{name}", value)
 

@@ -106,7 +106,7 @@ def test_fits_and_scans_run_on_the_workers_and_read_the_files_there(cluster, mon
         return lambda Z: np.full(len(Z), os.getpid() if len(Z) > 1 else fitter, dtype=float)
 
     workers = set(cluster.client.run(os.getpid).values())
-    assert askwise.half_sample(train, X, y, 4, scheduler=cluster.client).assess(X[:1])[0].item() >= min(workers)
+    assert askwise.half_sample(train, X, y, 4, scheduler=cluster.client).moments(X[:1])[0].item() >= min(workers)
     learner = askwise.fit(X[:60], y[:60], train, scheduler=cluster.client)
     files, scan, read_here = parquet_parts(X), pl.LazyFrame.collect, []
     monkeypatch.setattr(pl.LazyFrame, "collect", lambda *a, **k: read_here.append(len(rows := scan(*a, **k))) or rows)
@@ -119,7 +119,7 @@ def test_molecules_are_described_on_the_workers(cluster, monkeypatch):
     y = np.where(np.arange(len(smiles)) < 50, potency, np.nan)
     expected = askwise.pick(smiles, y, 8, "gp").rows
     monkeypatch.setenv("ASKWISE_CACHE", "empty")
-    monkeypatch.setattr("askwise.features.kinds.molecules.parent", None)
+    monkeypatch.setattr("askwise.features.describers.molecules.parent", None)
     assert askwise.pick(smiles, y, 8, "gp", scheduler=cluster.client).rows.tolist() == expected.tolist()
 
 

@@ -95,7 +95,7 @@ def test_logits_and_probabilities_are_told_apart(end):
     network = nn.Sequential(mlp(1 if not end or isinstance(end[0], nn.Sigmoid) else 2), *end)
     learner = askwise.fit(X, hide(y.astype(object), 150), Deep(network, **QUICK))
     assert np.mean(learner.predict(X[150:]) == y[150:]) > 0.75
-    assert learner.predictor.outputs(learner.labelled)[0].max() > 0.95
+    assert learner._model.fitted.posterior(learner._model.points).mean[0].max() > 0.95
 
 
 class Reader(nn.Module):

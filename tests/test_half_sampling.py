@@ -80,7 +80,7 @@ def test_held_out_predictions_come_only_from_fits_that_did_not_see_the_row(rng):
     X, y = linear_problem(rng, 50)
     halves = half_sample(lambda X, y: Memory(X, y), X, y, 12)
     assert not halves.held_out.any()
-    assert halves.assess(X)[0] == pytest.approx(0.5)
+    assert halves.moments(X)[0] == pytest.approx(0.5)
 
 
 def test_shards_are_shuffled_even_and_stratified(rng):

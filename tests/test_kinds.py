@@ -13,9 +13,11 @@ from samples import hide, molecules
 from scipy import sparse
 
 import askwise
-from askwise.features.kinds.molecules import Molecules
-from askwise.features.kinds.recognition import recognise
-from askwise.features.points import Block, Points
+from askwise.features.describers.molecules import Molecules
+from askwise.features.features import Block, Features
+from askwise.features.featurizer import Featurizer
+from askwise.features.kinds.catalogue import recognise
+from askwise.features.kinds.kind import Sample
 from askwise.io.libraries import RESIDUES
 from askwise.surrogates.kernels.similarity import Similarity
 
@@ -37,7 +39,9 @@ def peptides(count=300, lengths=(6,)):
 
 
 def identities(cells, **options):
-    return askwise.fit(pl.DataFrame({"x": cells}), None, **options).pool.hashes
+    return Featurizer.fit_transform(rows := pl.DataFrame({"x": cells}), askwise.fit(rows, None, **options).columns)[
+        1
+    ].hashes
 
 
 def correlation(X, y, labels, **options):
@@ -65,12 +69,14 @@ def correlation(X, y, labels, **options):
     ],
 )
 def test_kinds_are_recognised_and_look_alikes_are_not(name, cells, kind):
-    assert recognise(pl.Series(name, cells)) == kind
+    assert recognise(Sample(pl.Series(name, cells))) == (kind or "category")
 
 
 def test_the_similarity_kernel_is_its_formula(rng):
     counts, cloud = rng.poisson(0.5, (6, 30)).astype(np.float32), rng.normal(size=(6, 3)).astype(np.float32)
-    points = Points(cloud, (Block("a", "a", sparse.csr_array(counts), True), Block("b", "b", sparse.csr_array(cloud))))
+    points = Features.of(
+        cloud, (Block("a", "a", sparse.csr_array(counts), True), Block("b", "b", sparse.csr_array(cloud)))
+    )
     weights = np.array([0.1, 0.2, 0, 0.3, 0.4])
 
     def plain(i, j):
@@ -80,7 +86,7 @@ def test_the_similarity_kernel_is_its_formula(rng):
         return weights @ [tanimoto, *materns, tanimoto * materns[0]]
 
     expected = [[plain(i, j) for j in range(2)] for i in range(6)]
-    np.testing.assert_allclose(Similarity(weights, 0.1, np.ones(3))(points, points[:2]), expected, atol=1e-4)
+    np.testing.assert_allclose(Similarity([], weights, 0.1, np.ones(3))(points, points[:2]), expected, atol=1e-4)
 
 
 def test_one_molecule_has_one_identity_and_stereoisomers_have_their_own():
@@ -142,7 +148,7 @@ def test_a_missing_extra_is_named_and_a_kind_can_be_overridden(cli, monkeypatch)
     smiles, y = molecules()
     pl.DataFrame({"structure": smiles, "y": hide(y, 30)}).fill_nan(None).write_csv("t.csv")
     assert "Molecules (SMILES): structure" in cli("pick t.csv --target y -n 4").err
-    monkeypatch.delitem(sys.modules, "askwise.features.kinds.molecules")
+    monkeypatch.delitem(sys.modules, "askwise.features.describers.molecules")
     monkeypatch.setitem(sys.modules, "rdkit", None)
     assert cli("pick t.csv --target y -n 4").refused("SMILES", 'pip install "askwise[chem]"')
     assert "Text: structure" in cli("pick t.csv --target y -n 4 --kind structure=text").err
@@ -205,7 +211,7 @@ def test_a_fasta_file_is_a_table(cli):
 
 
 def test_text_is_learned_with_the_core_alone(monkeypatch):
-    monkeypatch.setitem(sys.modules, "askwise.features.kinds.pretrained", None)
+    monkeypatch.setitem(sys.modules, "askwise.features.describers.pretrained", None)
     texts, topics = sentences()
     assert np.mean(askwise.fit(texts, hide(topics, 40)).predict(texts) == topics) > 0.9
     with pytest.raises(askwise.InputError, match=r"askwise\[embed\]"):

@@ -26,7 +26,7 @@ from askwise.core.seeds import uniform_keys
 from askwise.io.reading import read_table
 from askwise.io.stores.opening import as_store, find_files
 from askwise.io.stores.store import Excerpt
-from askwise.learner.reservoir import Tickets
+from askwise.search.reservoir import Tickets
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 ROWS = 8_000

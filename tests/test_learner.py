@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import askwise
-from askwise.surrogates.named import NAMES
+from askwise.surrogates.catalogue import SURROGATES
 
 
 def rmse(a, b):
@@ -24,7 +24,7 @@ def assert_sound(batch, candidates, n):
     assert np.isfinite(batch.gain).all()
 
 
-@pytest.mark.parametrize("model", NAMES)
+@pytest.mark.parametrize("model", SURROGATES)
 def test_every_named_model_learns_numbers_and_classes(model):
     X, y, truth = numbers(labels=150)
     assert rmse(askwise.fit(X, y, model).predict(X[150:]), truth[150:]) < 0.7 * truth.std()
@@ -164,7 +164,7 @@ def test_the_error_estimate_allows_for_picked_labels_being_hard():
         y[rows] = truth[rows]
     learner, rest = askwise.fit(X, y), pd.isna(y)
     real = np.mean(learner.predict(X[rest]) != truth[rest])
-    estimate, on_picked_rows = learner.errors()[0].value, learner.judges[0].error().value
+    estimate, on_picked_rows = learner.errors()[0].value, askwise.fit(X[~rest], y[~rest]).errors()[0].value
     assert real / 2 < estimate < 3 * real
     assert on_picked_rows > 1.5 * estimate
     probabilities = learner.predict_proba(X[rest])

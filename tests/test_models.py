@@ -10,12 +10,12 @@ from samples import numbers
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process.kernels import Matern
 
-from askwise.features.points import Points
+from askwise.features.features import Features
 from askwise.surrogates.blend import FAMILIES, Blend
 from askwise.surrogates.kernels.likelihood import _Evidence
 from askwise.surrogates.kernels.matern import Component, Kernel, plain_kernel
-from askwise.surrogates.localisation import KernelSource, PointKernel, with_variance
-from askwise.surrogates.members.gaussian_process import KernelFit
+from askwise.surrogates.localisation import KernelSource, KernelSum, with_variance
+from askwise.surrogates.members.gaussian_process import KernelSystem
 from askwise.surrogates.members.trees import FoldTrees
 from askwise.surrogates.network.layers import Network, Trace
 from askwise.surrogates.scale import choose_scale
@@ -24,9 +24,7 @@ from askwise.surrogates.training_set import TrainingSet
 
 def training_set_of(X, y, classify=False):
     Y = np.eye(y.max() + 1)[y] if classify else y[:, None]
-    return TrainingSet(
-        X.astype(np.float32), Y, np.ones(len(X)), np.arange(len(X)) % 8, np.arange(X.shape[1]), classify, 0
-    )
+    return TrainingSet(Features.of(X.astype(np.float32)), Y, np.ones(len(X)), np.arange(len(X)) % 8, classify, 0)
 
 
 @given(st.lists(st.integers(1, 4), min_size=2, max_size=4), st.integers(0, 1000))
@@ -78,17 +76,19 @@ def test_closed_form_held_out_predictions_equal_refits(seen, monkeypatch):
     kept = np.flatnonzero(~out[:seen])
     K = kernel(training.X, training.X) + 1
     refit = K[out][:, kept] @ np.linalg.solve(K[kept][:, kept] + 0.1 * np.eye(len(kept)), y[kept] - mean) + mean
-    assert KernelFit(training, kernel).out_of_fold(training, training.folds)[out, 0] == pytest.approx(refit, abs=1e-4)
+    assert KernelSystem(training, kernel).out_of_fold(training, training.folds)[out, 0] == pytest.approx(
+        refit, abs=1e-4
+    )
 
 
 def test_the_localised_covariance_is_the_kernels_posterior_with_the_models_spread(rng):
     X, Z = rng.normal(size=(20, 2)), rng.normal(size=(30, 2))
     kernel = plain_kernel(X, False, 1.0, 0.1)
     exact = kernel(Z, Z) - kernel(Z, X) @ np.linalg.solve(kernel(X, X) + 0.1 * np.eye(20), kernel(X, Z))
-    assert KernelSource(PointKernel([kernel]), Points(X), Points(Z)).covariance(Points(Z)).dense() == pytest.approx(
-        exact, abs=1e-3
-    )
-    few = KernelSource(PointKernel([kernel]), Points(X), Points(Z[:5])).covariance(Points(Z))
+    assert KernelSource(KernelSum([kernel]), Features.of(X), Features.of(Z)).covariance(
+        Features.of(Z)
+    ).dense() == pytest.approx(exact, abs=1e-3)
+    few = KernelSource(KernelSum([kernel]), Features.of(X), Features.of(Z[:5])).covariance(Features.of(Z))
     assert few.variance() == pytest.approx(exact.diagonal(), abs=1e-3)
     assert with_variance(few, np.arange(30.0), 1.0).variance() == pytest.approx(np.arange(30))
 
@@ -99,14 +99,14 @@ def test_every_family_learns_a_signal_and_finds_none_in_noise(rng, family):
     signal, noise = (training_set_of(X, y.astype(int), True) for y in (X[:, 0] > 0, rng.random(160) > 0.5))
     member = FAMILIES[family](signal)
     assert np.mean(member.out_of_fold.argmax(axis=1) == (X[:, 0] > 0)) > 0.72
-    assert np.mean(member(signal.X).mean(axis=0).argmax(axis=1) == (X[:, 0] > 0)) > 0.85
+    assert np.mean(member.predict(signal.features).mean(axis=0).argmax(axis=1) == (X[:, 0] > 0)) > 0.85
     assert np.mean(FAMILIES[family](noise).out_of_fold.argmax(axis=1) == noise.Y[:, 1]) < 0.64
 
 
 @pytest.mark.parametrize(("noise", "is_outclassed"), [(0.25, False), (0.0, True)])
 def test_the_blend_leans_on_the_family_with_the_least_held_out_error(noise, is_outclassed):
     X, _, y = numbers(200, noise=noise)
-    shares = Blend(training_set_of(X, y), ["Gaussian process", "extra trees"]).shares
+    shares = Blend.fit(training_set_of(X, y), ["Gaussian process", "extra trees"]).shares
     assert sum(shares.values()) == pytest.approx(1)
     assert shares["Gaussian process"] > 0.8
     assert (shares["extra trees"] < 0.05) == is_outclassed
@@ -124,10 +124,10 @@ def test_a_long_tail_on_either_side_gets_a_logarithm_and_a_plain_target_none(rng
 
 def test_trees_for_many_classes_predict_what_plain_ones_do(rng, monkeypatch):
     X, Y = rng.normal(size=(300, 3)).astype(np.float32), np.eye(50)[np.arange(300) % 50]
-    training = TrainingSet(X, Y, np.ones(300), np.arange(300) % 4, np.arange(3), True, 0)
-    lean = FoldTrees(training)
+    training = TrainingSet(Features.of(X), Y, np.ones(300), np.arange(300) % 4, True, 0)
+    lean = FoldTrees.fit(training)
     monkeypatch.setattr("askwise.surrogates.members.trees._MANY_CLASSES", 50)
-    assert lean(X + 0.1) == pytest.approx(FoldTrees(training)(X + 0.1))
+    assert lean.predict(moved := Features.of(X + 0.1)) == pytest.approx(FoldTrees.fit(training).predict(moved))
 
 
 @pytest.mark.parametrize("smooth", [True, False])

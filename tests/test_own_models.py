@@ -228,7 +228,7 @@ def test_fits_in_processes_match_those_at_home_and_get_one_thread(monkeypatch):
 
     serial, parallel = (askwise.half_sample(train, X, y, 4, workers=workers) for workers in (1, 2))
     assert np.array_equal(serial.contrasts(X), parallel.contrasts(X))
-    assert serial.assess(X[:1])[0] == 0 < parallel.assess(X[:1])[0]
+    assert serial.moments(X[:1])[0] == 0 < parallel.moments(X[:1])[0]
 
 
 def test_a_model_that_cannot_travel_is_fitted_at_home(monkeypatch):

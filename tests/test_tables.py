@@ -203,9 +203,9 @@ def test_the_task_follows_from_the_labels(column, task):
 
 def test_marks_in_a_class_column_are_read_as_stated():
     column = ["Mild", "mild ", "None", "NA", None]
-    target = read_target(column, "y", typed_by_hand=True)
+    target = read_target(column, "y", from_file=True)
     assert (target.classes.tolist(), target.labelled.sum()) == (["Mild", "None"], 3)
     assert "'NA' in 'y' was read as no label" in target.notes[0]
     assert "'None' in 'y' was read as a class" in target.notes[1]
-    assert "NA" in read_target(column, "y", typed_by_hand=True, keep=["NA"]).classes
-    assert len(read_target(["AA", "Aa", "aa"], "y", typed_by_hand=True).classes) == 3
+    assert "NA" in read_target(column, "y", from_file=True, keep=["NA"]).classes
+    assert len(read_target(["AA", "Aa", "aa"], "y", from_file=True).classes) == 3

@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from askwise.core.version import VERSION
+
 if TYPE_CHECKING:
+    from askwise.api import fit as fit
+    from askwise.api import pick as pick
     from askwise.auditing.audit import audit as audit
     from askwise.campaign.campaign import Campaign as Campaign
     from askwise.core.errors import AskwiseError as AskwiseError
@@ -12,24 +16,22 @@ if TYPE_CHECKING:
     from askwise.core.errors import TooLargeError as TooLargeError
     from askwise.core.progress import Listener as Listener
     from askwise.core.progress import listening as listening
-    from askwise.core.results import Audit as Audit
-    from askwise.core.results import Batch as Batch
     from askwise.core.results import ErrorEstimate as ErrorEstimate
     from askwise.core.results import Forecast as Forecast
     from askwise.core.results import Outlook as Outlook
     from askwise.core.results import Passage as Passage
-    from askwise.core.results import Saving as Saving
     from askwise.core.results import Selection as Selection
-    from askwise.core.results import Simulation as Simulation
-    from askwise.core.results import Status as Status
     from askwise.data.spaces import candidates as candidates
     from askwise.design.covariance import Covariance as Covariance
     from askwise.design.influence import influence as influence
     from askwise.design.orthogonal import orthogonal_array as orthogonal_array
     from askwise.design.selection import select as select
-    from askwise.learner.api import fit as fit
-    from askwise.learner.api import pick as pick
-    from askwise.learner.learner import Learner as Learner
+    from askwise.learner import Learner as Learner
+    from askwise.report.audit import Audit as Audit
+    from askwise.report.batch import Batch as Batch
+    from askwise.report.simulation import Saving as Saving
+    from askwise.report.simulation import Simulation as Simulation
+    from askwise.report.status import Status as Status
     from askwise.simulation.simulate import simulate as simulate
     from askwise.stream.stream import Stream as Stream
     from askwise.stream.students import Opinion as Opinion
@@ -42,12 +44,12 @@ if TYPE_CHECKING:
     from askwise.surrogates.network.estimators import NetworkClassifier as NetworkClassifier
     from askwise.surrogates.network.estimators import NetworkRegressor as NetworkRegressor
 
-__version__ = "0.3.0"
+__version__ = VERSION
 
 # Each name is imported when first used, so that `askwise --help` does not wait for NumPy.
 _EXPORTS = {
-    "learner.api": ["fit", "pick"],
-    "learner.learner": ["Learner"],
+    "api": ["fit", "pick"],
+    "learner": ["Learner"],
     "simulation.simulate": ["simulate"],
     "auditing.audit": ["audit"],
     "surrogates.halves.half_sampling": ["half_sample", "HalfSample"],
@@ -63,18 +65,11 @@ _EXPORTS = {
     "campaign.campaign": ["Campaign"],
     "stream.stream": ["Stream"],
     "stream.students": ["Opinion"],
-    "core.results": [
-        "Audit",
-        "Batch",
-        "ErrorEstimate",
-        "Forecast",
-        "Outlook",
-        "Passage",
-        "Saving",
-        "Selection",
-        "Simulation",
-        "Status",
-    ],
+    "core.results": ["ErrorEstimate", "Forecast", "Outlook", "Passage", "Selection"],
+    "report.batch": ["Batch"],
+    "report.audit": ["Audit"],
+    "report.simulation": ["Saving", "Simulation"],
+    "report.status": ["Status"],
     "core.errors": ["AskwiseError", "FitError", "InputError", "TooLargeError"],
     "core.progress": ["Listener", "listening"],
 }

@@ -10,29 +10,32 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import polars as pl
 
+from askwise.acquisition.objective import read_objectives
+from askwise.api import fit_learner
 from askwise.campaign import label_studio
 from askwise.campaign.ledger import Event, Ledger, transaction
 from askwise.campaign.loop import Until, run_campaign
 from askwise.campaign.progress import status_of
 from askwise.campaign.record import Record
 from askwise.campaign.results import Results, result_events
-from askwise.campaign.rounds import plan_round, round_table
+from askwise.campaign.rounds import plan_round, round_seed, round_table
 from askwise.campaign.sheets import exported, new_rows, read_results
 from askwise.campaign.summary import campaign_page
 from askwise.core.errors import InputError, listed, require_choice
-from askwise.core.results import Batch, Status
-from askwise.data.columns import Hints
+from askwise.core.options import BatchRequest, Modelling, Reading
 from askwise.data.conditions import named_rows
-from askwise.data.request import Request, find_all
-from askwise.data.study import load_study
 from askwise.io.frames import as_frame
 from askwise.io.headers import find_column
 from askwise.io.writing import check_destination, require_no_results, write_table
-from askwise.learner.goals import read_goals
-from askwise.learner.order import Order
-from askwise.surrogates.deep.estimator import as_estimator
-from askwise.surrogates.loading import load_model
-from askwise.surrogates.named import NAMES, OnFeatures
+from askwise.learner import Learner
+from askwise.model import Model, fit_model
+from askwise.problem.loader import load_problem
+from askwise.problem.opening import Files
+from askwise.problem.stated import find_all
+from askwise.report.batch import Batch
+from askwise.report.status import Status
+from askwise.surrogates.catalogue import SURROGATES, import_model, on_features, surrogate_for
+from askwise.surrogates.surrogate import Surrogate
 
 # A file's path, or a data frame.
 Source: TypeAlias = Any
@@ -78,21 +81,16 @@ class Campaign:
             reading: ``id``, ``ignore``, ``features``, ``group``, ``cost``, ``task``, ``non_numeric``, ``classes``
                 and ``decimal``, as on the command line.
         """
-        require_choice("model", model, NAMES)
-        reading |= {
-            name: [reading[name]]
-            for name in ("ignore", "features", "group", "classes")
-            if isinstance(reading.get(name), str)
-        }
+        require_choice("model", model, SURROGATES)
+        request, cost = Reading.of(reading | {"kinds": kinds, "encoder": encoder}), reading.get("cost")
         frame, file = as_frame(table), Path(table if as_frame(table) is None else "table")
-        hints = Hints(kinds or {}, encoder, str(file.resolve().parent))
-        request = Request(file, [target] if isinstance(target, str) else target, hints=hints, **reading)
+        files = Files(file, [target] if isinstance(target, str) else target, frame=frame, for_campaign=True)
         check_destination(Path(path), [file], table=False)
-        study = load_study(request, frame, for_campaign=True)
-        targets, typed = study.examples.targets, study.as_typed
-        if not any(column.kind for column in study.columns):
+        problem = load_problem(files, None, request, Modelling(), BatchRequest(cost=cost))
+        targets, typed = problem.observations, problem.typed
+        if not any(column.kind for column in problem.columns):
             raise InputError("No column can serve as a feature. Add columns that describe each row.")
-        read_goals(goal, targets)
+        read_objectives(goal, targets)
         identifier = request.id and find_column(request.id, typed.columns)
         settings = {
             "name": uuid.uuid4().hex,
@@ -100,22 +98,22 @@ class Campaign:
             "tasks": {
                 own.name: request.task or own.task for own in targets if request.task or own.labelled.sum() >= 20
             },
-            "columns": list(map(asdict, study.columns)),
+            "columns": list(map(asdict, problem.columns)),
             "id": identifier,
-            "group": find_all(request.group, typed),
-            "controls": (np.flatnonzero(named_rows(controls, study.values, identifier)) + 1).tolist(),
+            "group": find_all(request.group, typed.columns),
+            "controls": (np.flatnonzero(named_rows(controls, problem.rows, identifier)) + 1).tolist(),
             "classes": list(request.classes),
             "goal": goal,
             "hit": hit,
             "model": model,
             "seed": seed,
-            "cost": request.cost,
+            "cost": cost,
             "non_numeric": request.non_numeric,
             "decimal": request.decimal,
         }
         with transaction(Path(path), creates=True) as ledger:
             ledger.set(settings)
-            _add(ledger, typed, study.values, settings["targets"], 0, file.name)
+            _add(ledger, typed, problem.rows, settings["targets"], 0, file.name)
         return cls(path)
 
     def record(self) -> Record:
@@ -124,7 +122,7 @@ class Campaign:
 
     def ask(
         self,
-        n: int = 96,
+        n: int | None = None,
         output: str | os.PathLike[str] | None = None,
         *,
         plate: int | None = None,
@@ -144,15 +142,11 @@ class Campaign:
         while True:
             record = self.record()
             self._check_output(record, output)
-            study, settings = record.study, record.settings
-            is_free = ~study.examples.labelled & ~study.pending
-            included, excluded = (
-                named_rows(rows, study.values, settings["id"], is_free) for rows in (include, exclude)
+            settings = record.settings
+            request = BatchRequest.of({"n": n, "goal": settings["goal"], "cost": settings["cost"], **rules})
+            events, self.last_batch = plan_round(
+                record, self._current_model(record), request, include, exclude, plate, by_run
             )
-            order = Order(
-                n, **{"goal": settings["goal"], "cost": settings["cost"], **rules}, include=np.flatnonzero(included)
-            )
-            events, self.last_batch = plan_round(record, self._current_model(record), order, excluded, plate, by_run)
             # Picking is slow, so it holds no lock, and starts again if another process took any of its rows meanwhile.
             with transaction(self.path, writes=True) as ledger:
                 rows = {event.row for event in events if event.kind == "ask"} - set(settings["controls"])
@@ -222,6 +216,15 @@ class Campaign:
             write_table(table, Path(output), record.targets)
         return table
 
+    def learner(self) -> Learner:
+        """Return the campaign's model, as of now."""
+        record = self.record()
+        return fit_learner(record.problem, self._current_model(record), round_seed(record))
+
+    def fitted_model(self) -> Model:
+        record = self.record()
+        return fit_model(record.problem, self._current_model(record), round_seed(record))[0]
+
     def status(self) -> Status:
         return status_of(self.record())
 
@@ -263,12 +266,10 @@ class Campaign:
                     raise InputError("Some answers are not numbers, so the task cannot be regression.")
                 ledger.set({"tasks": dict.fromkeys(record.targets, task)})
 
-    def _current_model(self, record: Record) -> Any:
-        if self._model is None:
-            # Only a name of askwise's own, so that opening a file never imports code.
-            require_choice("model", record.settings["model"], NAMES)
-            return record.settings["model"]
-        return load_model(self._model) if isinstance(self._model, str) else OnFeatures.of(as_estimator(self._model))
+    def _current_model(self, record: Record) -> Surrogate:
+        # The file holds only a name of askwise's own, so that opening it never imports code.
+        model = record.settings["model"] if self._model is None else self._model
+        return on_features(surrogate_for(import_model(model) if isinstance(self._model, str) else model))
 
     def _check_output(self, record: Record, output: Any) -> None:
         if output is not None:

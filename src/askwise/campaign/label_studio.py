@@ -38,7 +38,7 @@ def write_tasks(record: Record, batch: pl.DataFrame, path: Path) -> None:
             task |= {f"{name}_name": column.name, name: cell}
     if len(view) == 0:
         raise InputError("Label Studio needs a column that a person can read, and this table has none.")
-    for place, target in enumerate(record.study.examples.targets):
+    for place, target in enumerate(record.problem.observations):
         ElementTree.SubElement(view, "Header", value=f"$target{place}_name")
         for task in tasks:
             task[f"target{place}_name"] = target.name

@@ -13,10 +13,10 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
-from askwise.io.database import read_header, require_known_version
+from askwise.io.database import CAMPAIGN_ID, read_header, require_known_version
 
 FORMAT_VERSION = 1
-_APPLICATION = int.from_bytes(b"askC")
+_APPLICATION = int.from_bytes(CAMPAIGN_ID)
 _PART_BYTES = 2**27
 _WAIT_SECONDS = 60
 _SCHEMA = (

@@ -17,7 +17,7 @@ from askwise.campaign.ledger import Event, transaction
 from askwise.campaign.record import Record
 from askwise.core.errors import InputError, require_count
 from askwise.core.progress import notify
-from askwise.core.results import Status
+from askwise.report.status import Status
 from askwise.stream.teacher import FAILURES_IN_A_ROW, Program, TeacherError, label_in, question_of, questions_for
 
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from askwise.acquisition.objective import Objective, read_objectives
 from askwise.campaign.ledger import Event
 from askwise.campaign.record import Record
-from askwise.core.results import Status
 from askwise.core.types import Floats, Mask
 from askwise.data.matching import canonical
-from askwise.data.targets import Target
+from askwise.data.observations import Observations
 from askwise.io.headers import ROW_COLUMN
-from askwise.learner.goals import Aim, read_goals
+from askwise.report.status import Status
 from askwise.surrogates.scale import Scale
 
 _BEST_ROWS = 10
@@ -32,16 +32,16 @@ _ROUND_COLUMNS = {
 def status_of(record: Record) -> Status:
     """The rounds are judged on the first target that has a goal, or else on the first."""
     read = {name: record.read(name, record.answers(name)) for name in record.targets}
-    aims = read_goals(record.settings["goal"], list(read.values()))
-    aim = aims[0] if aims else None
-    target = read[aim.target if aim else record.targets[0]]
+    objectives = read_objectives(record.settings["goal"], list(read.values()))
+    objective = objectives[0] if objectives else None
+    target = read[objective.target if objective else record.targets[0]]
     answers = record.answers(target.name)
     numbers = np.array([answer.round or 0 for answer in answers], dtype=int)
-    merit = np.zeros(len(answers)) if aim is None else aim.merit(target.as_outputs(), Scale())
+    merit = np.zeros(len(answers)) if objective is None else objective.merit(target.as_outputs(), Scale())
     hits = (
         np.zeros(len(answers), dtype=bool)
-        if aim is None
-        else _hits(aim, merit, answers, numbers, record.settings["hit"])
+        if objective is None
+        else _hits(objective, merit, answers, numbers, record.settings["hit"])
     )
     rounds = []
     for number, own in record.rounds.items():
@@ -51,10 +51,14 @@ def status_of(record: Record) -> Status:
         places = [place for place in np.flatnonzero(numbers == number).tolist() if answers[place].row in expected]
         error, covered = _test(target, places, [expected[answers[place].row] for place in places])
         so_far = np.flatnonzero(numbers <= number)
-        best = target.values[so_far[merit[so_far].argmax()]] if aim and aim.kind != "class" and len(so_far) else None
+        best = (
+            target.values[so_far[merit[so_far].argmax()]]
+            if objective and objective.kind != "class" and len(so_far)
+            else None
+        )
         errors = (outlook["error"] for outlook in own.details["outlooks"])
         estimate = next((e["value"] for e in errors if e["target"] == target.name and e["measure"] != "log RMSE"), None)
-        found = int(hits[places].sum()) if aim else None
+        found = int(hits[places].sum()) if objective else None
         rounds.append(
             (
                 number,
@@ -81,10 +85,10 @@ def status_of(record: Record) -> Status:
     counts = {name: int(rows.sum()) for name, rows in states.items()}
     counts["candidates"] = record.typed.height - sum(counts.values())
     best_rows = pl.DataFrame()
-    if aim:
-        order = [place for place in np.argsort(-merit, kind="stable").tolist() if aim.kind != "class" or merit[place]][
-            : 4 * _BEST_ROWS
-        ]
+    if objective:
+        order = [
+            place for place in np.argsort(-merit, kind="stable").tolist() if objective.kind != "class" or merit[place]
+        ][: 4 * _BEST_ROWS]
         rows = np.array([answers[place].row for place in order], dtype=int)
         values = pl.Series(target.name, [answers[place].value for place in order], pl.String)
         best_rows = (
@@ -93,12 +97,12 @@ def status_of(record: Record) -> Status:
             .unique(ROW_COLUMN, keep="first", maintain_order=True)
             .head(_BEST_ROWS)
         )
-    go_on, advice = _advice(record, table, counts, aim)
+    go_on, advice = _advice(record, table, counts, objective)
     measure = "error rate" if target.task == "classification" else "RMSE"
     return Status(
         target.name,
         measure,
-        aim.describe(target) if aim else None,
+        objective.describe(target.classes) if objective else None,
         counts,
         table,
         best_rows,
@@ -108,12 +112,12 @@ def status_of(record: Record) -> Status:
     )
 
 
-def _hits(aim: Aim, merit: Floats, answers: list[Event], rounds: Any, threshold: float | None) -> Mask:
+def _hits(objective: Objective, merit: Floats, answers: list[Event], rounds: Any, threshold: float | None) -> Mask:
     """A hit is of the wanted class, or past the threshold, or else better than the tenth best of earlier rounds."""
-    if aim.kind == "class":
+    if objective.kind == "class":
         hits = merit > 0
     elif threshold is not None:
-        hits = merit >= (threshold if aim.kind == "max" else -threshold)
+        hits = merit >= (threshold if objective.kind == "max" else -threshold)
     else:
         bars = {
             number: np.sort(merit[rounds < number])[-_BEST_ROWS:].min(initial=np.inf) for number in set(rounds.tolist())
@@ -124,7 +128,7 @@ def _hits(aim: Aim, merit: Floats, answers: list[Event], rounds: Any, threshold:
     return np.isin(np.arange(len(merit)), first)
 
 
-def _test(target: Target, places: list[int], expected: list[dict[str, Any]]) -> tuple[float | None, float | None]:
+def _test(target: Observations, places: list[int], expected: list[dict[str, Any]]) -> tuple[float | None, float | None]:
     """Return the error of the recorded predictions, and the share of labels within their intervals."""
     pairs = [(place, own) for place, own in zip(places, expected, strict=True) if own.get("prediction") is not None]
     if not pairs:
@@ -141,20 +145,22 @@ def _test(target: Target, places: list[int], expected: list[dict[str, Any]]) -> 
     return float(np.sqrt(np.mean((np.array(predictions, dtype=float) - truth) ** 2))), covered
 
 
-def _advice(record: Record, rounds: pl.DataFrame, counts: dict[str, int], aim: Aim | None) -> tuple[bool, str]:
+def _advice(
+    record: Record, rounds: pl.DataFrame, counts: dict[str, int], objective: Objective | None
+) -> tuple[bool, str]:
     if not counts["candidates"]:
         return False, "Stop, or add candidates: none are left."
     back = rounds.filter(2 * pl.col("answered") >= pl.col("asked"), pl.col("error").is_not_null())
-    if aim and back.height >= 2 and back["answered"][-2:].sum() >= 10 and not back["hits"][-2:].sum():
+    if objective and back.height >= 2 and back["answered"][-2:].sum() >= 10 and not back["hits"][-2:].sum():
         return False, "Consider stopping: the last two rounds brought no hit."
-    if aim and back.height:
+    if objective and back.height:
         return (
             True,
             f"Go on: the last two rounds brought {back['hits'][-2:].sum():,} hits."
             if back.height > 1
             else "Go on: it is too early to tell.",
         )
-    outlooks = record.rounds[max(record.rounds)].details["outlooks"] if record.rounds and not aim else []
+    outlooks = record.rounds[max(record.rounds)].details["outlooks"] if record.rounds and not objective else []
     if outlooks and all(outlook["stop"] for outlook in outlooks):
         return False, "Consider stopping: even twice the labels are expected to lower the error by less than 5%."
     return (

@@ -11,10 +11,11 @@ import polars as pl
 from askwise.campaign.ledger import Event, Ledger
 from askwise.core.types import Mask, Positions
 from askwise.data.columns import Column
-from askwise.data.dataset import Dataset
 from askwise.data.duplicates import read_groups
-from askwise.data.study import Study
-from askwise.data.targets import Target, read_target
+from askwise.data.observations import Observations
+from askwise.data.targets import read_target
+from askwise.problem.problem import Problem
+from askwise.problem.stated import stated_groups
 
 
 @dataclass
@@ -80,17 +81,17 @@ class Record:
         keys = ((row, events) for (row, name), events in self.current.items() if name == target and events)
         return self.mask(row for row, events in keys if all(event.kind == "failure" for event in events))
 
-    def read(self, target: str, answers: list[Event]) -> Target:
+    def read(self, target: str, answers: list[Event]) -> Observations:
         """Return the labels of these answers, in their order."""
         task = self.settings["tasks"].get(target)
         as_numbers = task != "classification" and all(answer.number is not None for answer in answers)
         cells = pl.Series(
             [repr(a.number).removesuffix(".0") if as_numbers else a.value for a in answers], dtype=pl.String
         )
-        return read_target(cells, target, task, typed_by_hand=True, keep=cells.unique().to_list())
+        return read_target(cells, target, task, from_file=True, keep=cells.unique().to_list())
 
     @cached_property
-    def study(self) -> Study:
+    def problem(self) -> Problem:
         """The table's rows, and then a copy of a row for each replicate."""
         count, copies, placed = self.typed.height, dict[Any, int](), []
         for name in self.targets:
@@ -104,21 +105,13 @@ class Record:
             placed.append((self.read(name, answers), np.array(places, dtype=np.intp)))
         extra: Positions = np.array([row - 1 for row, _ in copies], dtype=np.intp)
         typed, plain = (pl.concat([table, table[extra]]) for table in (self.typed, self.plain))
-        no, targets = np.zeros(len(extra), dtype=bool), []
+        groups, targets = stated_groups(plain, self.settings["group"]), []
         for own, positions in placed:
-            values = np.full(plain.height, np.nan)
-            values[positions] = own.values
-            targets.append(Target(own.name, own.task, values, np.append(self.failed(own.name), no), own.classes))
-        grouping = self.settings["group"]
-        groups = read_groups(plain[grouping if len(grouping) > 1 else grouping[0]], plain.height) if grouping else None
-        examples = Dataset(
-            plain[[column.name for column in self.columns if column.kind]], targets, groups, None, {}, {}
-        )
-        return Study(
-            typed,
-            plain,
-            examples,
-            self.columns,
-            np.append(self.mask(self.pending), no),
-            np.append(self.mask(self.skipped), ~no),
-        )
+            lower, upper = np.full((2, plain.height), np.nan)
+            lower[positions], upper[positions] = own.lower, own.upper
+            failed = np.pad(self.failed(own.name), (0, len(extra)))
+            group = None if groups is None else read_groups(groups, plain.height)
+            targets.append(Observations(own.name, own.task, lower, upper, failed, own.classes, group=group))
+        excluded = np.append(np.flatnonzero(self.mask(self.skipped)), count + np.arange(len(extra)))
+        pending = np.flatnonzero(self.mask(self.pending))
+        return Problem(plain, targets, self.columns, pending=pending, excluded=excluded, typed=typed, is_text=True)

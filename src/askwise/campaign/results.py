@@ -114,7 +114,7 @@ def _read_column(record: Record, results: Results, target: str) -> list[tuple[in
     )
     options: dict[str, Any] = {
         "non_numeric": results.non_numeric or record.settings["non_numeric"],
-        "typed_by_hand": True,
+        "from_file": True,
     }
     # Earlier answers show whether these are numbers or classes. They come last, to keep the rows' numbers.
     context = [

@@ -10,44 +10,58 @@ from askwise.campaign.ledger import Event
 from askwise.campaign.record import Record
 from askwise.campaign.results import ROUND_COLUMN
 from askwise.core.errors import InputError, listed
-from askwise.core.results import Batch
+from askwise.core.options import BatchRequest
 from askwise.core.seeds import child_seed, generator
-from askwise.core.types import Mask
-from askwise.features.pool import Chunk
+from askwise.data.conditions import named_rows
 from askwise.io.headers import OWN_PREFIX, ROW_COLUMN
-from askwise.learner.choosing import candidates_of, pick_own_rows
-from askwise.learner.learner import Learner
-from askwise.learner.order import Order
+from askwise.pipeline import fit_and_pick
+from askwise.report.batch import Batch
 from askwise.report.tables import result_column
+from askwise.surrogates.surrogate import Surrogate
 
 PLATES = {6: 2, 12: 3, 24: 4, 48: 6, 96: 8, 384: 16, 1_536: 32}  # how many rows of wells each has
 
 
-def fit_learner(record: Record, model: Any) -> Learner:
-    seed = child_seed(record.settings["seed"], "round", len(record.rounds))
-    return Learner(record.study.examples, model, seed, columns=record.columns)
+def round_seed(record: Record) -> int:
+    """The first round has the campaign's own seed, and so the batch that ``askwise.pick`` would give."""
+    seed: int = record.settings["seed"]
+    return child_seed(seed, "round", len(record.rounds)) if record.rounds else seed
 
 
 def plan_round(
-    record: Record, model: Any, order: Order, excluded: Mask, plate: int | None, by_run: bool
+    record: Record,
+    surrogate: Surrogate,
+    request: BatchRequest,
+    include: Any,
+    exclude: Any,
+    plate: int | None,
+    by_run: bool,
 ) -> tuple[list[Event], Batch]:
-    study, controls, number = record.study, record.settings["controls"], len(record.rounds) + 1
-    if order.n <= len(controls):
-        raise InputError(f"A batch of {order.n} has no room beside the {len(controls)} controls.")
+    problem, controls, number = record.problem, record.settings["controls"], len(record.rounds) + 1
+    if request.size <= len(controls):
+        raise InputError(f"A batch of {request.size} has no room beside the {len(controls)} controls.")
     if plate is not None and plate not in PLATES:
         raise InputError(f"A plate has {listed(PLATES, 9)} wells, not {plate}.")
-    padding = len(study.pending) - record.typed.height
-    is_control = np.pad(record.mask(controls), (0, padding))
-    offered = candidates_of(study.examples, study.pending, study.excluded | is_control | excluded)
-    learner, order = fit_learner(record, model), replace(order, n=order.n - len(controls))
-    batch = pick_own_rows(learner, study.examples, offered, study.pending | is_control, order, study.values)
+    is_free, repeated = ~problem.labelled & ~problem.mask(problem.pending), np.array(controls, dtype=np.intp) - 1
+    included, excluded = (
+        np.flatnonzero(named_rows(rows, problem.rows, record.settings["id"], is_free)) for rows in (include, exclude)
+    )
+    problem = replace(
+        problem,
+        included=included,
+        excluded=np.union1d(problem.excluded, excluded),
+        pending=np.union1d(problem.pending, repeated),
+    )
+    model, points, batch = fit_and_pick(
+        problem, surrogate, round_seed(record), replace(request, n=request.size - len(controls))
+    )
     rows = [*(batch.rows + 1).tolist(), *controls]
     assert batch.explain is not None
     picks = zip(batch.gain.tolist(), batch.explain().reasons, strict=True)
     details: list[dict[str, Any]] = [{"expected": {}, "gain": gain, "why": why} for gain, why in picks]
     details += [{"expected": {}, "control": True} for _ in controls]
-    if len(learner.labelled.positions):
-        for forecast in learner.forecast(Chunk(learner.pool, batch.rows).plain):
+    if model.fitted.targets:
+        for forecast in model.forecasts(points[batch.rows]):
             columns = {
                 "prediction": forecast.prediction,
                 "uncertainty": forecast.uncertainty,
@@ -60,7 +74,12 @@ def plan_round(
     for own, well in zip(details, _wells(len(rows), plate, record.settings["seed"] + number), strict=False):
         own |= well
     outlooks = [{**asdict(outlook), "stop": outlook.stop} for outlook in batch.outlooks]
-    about = {"labels": len(learner.labelled.positions), "method": batch.method, "outlooks": outlooks, "by_run": by_run}
+    about = {
+        "labels": len(model.fitted.training.points),
+        "method": batch.method,
+        "outlooks": outlooks,
+        "by_run": by_run,
+    }
     asks = [Event("ask", row, number, details=own) for row, own in zip(rows, details, strict=True)]
     return [Event("round", round=number, details=about), *asks], batch
 

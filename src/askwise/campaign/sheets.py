@@ -11,24 +11,22 @@ from askwise.campaign.record import Record
 from askwise.campaign.results import CORRECTION_COLUMN, ROUND_COLUMN, Results
 from askwise.core.errors import InputError, listed
 from askwise.data.matching import canonical, match_rows
-from askwise.data.request import COST
-from askwise.data.study import key_columns, read_like
+from askwise.features.kinds.catalogue import read_column
 from askwise.io import cells
-from askwise.io.decimals import with_plain_numbers
 from askwise.io.frames import as_frame
 from askwise.io.headers import OWN_PREFIX, ROW_COLUMN, loose, without_own
+from askwise.problem.results import key_columns, read_returned
+from askwise.problem.stated import code_columns
 
 
 def _read(record: Record, source: Any, required: list[str]) -> tuple[pl.DataFrame, pl.DataFrame, Path, list[str]]:
     """Return a table as typed and with plain numbers, its name, and notes on it."""
     notes: list[str] = []
-    path = Path(source if (frame := as_frame(source)) is None else "The table")
-    typed = read_like(path, record.typed, notes, required, frame)
-    typed = typed.rename(
-        {name: loose(name) for name in typed.columns if loose(name) in (ROUND_COLUMN, CORRECTION_COLUMN)}
-    )
-    codes = [column.name for column in record.columns if not column.kind and column.role != COST]
-    return typed, with_plain_numbers(typed, codes, record.settings["decimal"]), path, notes
+    codes = code_columns({column.name: column.role for column in record.columns if not column.kind})
+    table = Path(source) if (frame := as_frame(source)) is None else frame
+    own = read_returned(table, record.typed, required, codes, record.settings["decimal"], notes)
+    names = {name: loose(name) for name in own.typed.columns if loose(name) in (ROUND_COLUMN, CORRECTION_COLUMN)}
+    return own.typed.rename(names), own.plain.rename(names), own.path, notes
 
 
 def read_results(record: Record, source: Any) -> tuple[Results, list[int], list[str]]:
@@ -52,7 +50,9 @@ def new_rows(record: Record, source: Any) -> tuple[pl.DataFrame, pl.DataFrame, l
     if absent := [name for name in [*(column.name for column in features), identifier] if name and name not in plain]:
         raise InputError(f"{path} lacks the campaign's columns {listed(map(repr, absent))}; nothing was added.")
     for column in features:
-        column.read(plain[column.name])  # what cannot be read must not get into a file from which nothing leaves
+        read_column(
+            column, plain[column.name]
+        )  # what cannot be read must not get into a file from which nothing leaves
     keys = [identifier] if identifier else [name for name in key_columns(record.columns) if name in plain]
     old, new = (
         (pl.DataFrame([canonical(table[name]) for name in keys]).hash_rows() for table in (record.plain, plain))

@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-import askwise
 from askwise.cli import campaign_app
 from askwise.cli import options as o
-from askwise.core.errors import AskwiseError, InputError
+from askwise.core.errors import AskwiseError
+from askwise.core.options import BatchRequest, Compute, Modelling, Reading
+from askwise.core.version import VERSION
 
 app = typer.Typer(
     help="askwise tells you which examples to label next.",
@@ -26,7 +27,7 @@ app.add_typer(campaign_app.app, name="campaign")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"askwise {askwise.__version__}")
+        print(f"askwise {VERSION}")
         raise typer.Exit
 
 
@@ -37,96 +38,81 @@ def _root(
     pass
 
 
-def _run(command: str, arguments: dict[str, object]) -> None:
-    from askwise.cli import commands
-
-    commands.run(command, arguments)
-
-
-@app.command()
+@o.command(app)
 def pick(
     table: o.Table,
-    target: o.Target,
-    n: o.Batch = None,
-    output: o.Output = None,
-    results: o.Results = None,
-    pool: o.Pool = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    features: o.Featurizer = None,
-    group: o.Group = None,
-    kind: o.Kind = None,
-    encoder: o.Encoder = None,
-    task: o.Task = None,
-    report: o.Report = None,
-    goal: o.Goal = None,
-    explore: o.Explore = None,
-    cost: o.Cost = None,
-    spend: o.Spend = None,
-    max_per: o.MaxPer = None,
-    require: o.Require = None,
-    include: o.Include = None,
-    exclude: o.Exclude = None,
-    model: o.Model = "blend",
-    method: o.Method = "localised",
-    non_numeric: o.NonNumeric = None,
-    classes: o.Classes = None,
-    decimal: o.Decimal = None,
-    seed: o.Seed = 0,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    json: o.Json = False,
+    inputs: o.Inputs,
+    outputs: o.Outputs,
+    request: BatchRequest,
+    reading: Reading,
+    modelling: Modelling,
+    compute: Compute,
 ) -> None:
     """Choose the rows to measure next."""
-    _run("pick", locals())
+    from askwise.cli import commands
+    from askwise.cli.job import Job
+
+    commands.pick(Job(table, inputs, outputs, reading, modelling, compute), request)
 
 
-@app.command()
+@o.command(app)
+def fit(
+    table: o.Table,
+    inputs: o.Inputs,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="MODEL", help="The file to write, such as model.askwise.")
+    ],
+    outputs: Annotated[o.Outputs, o.Without("output report")],
+    reading: Reading,
+    modelling: Modelling,
+    compute: Compute,
+) -> None:
+    """Fit a model, and save it for `askwise predict --state` and for Python."""
+    from askwise.cli import commands
+    from askwise.cli.job import Job
+
+    commands.fit(Job(table, inputs, outputs, reading, modelling, compute), output)
+
+
+@o.command(app)
 def predict(
     table: o.Table,
-    target: o.StoredTarget = None,
-    state: Annotated[Path | None, Option(metavar="FILE", help="Use the model that `askwise stream` saved.")] = None,
-    output: o.Output = None,
+    inputs: o.Inputs,
+    outputs: Annotated[o.Outputs, o.Without("report")],
+    reading: Reading,
+    modelling: Modelling,
+    compute: Compute,
+    state: Annotated[Path | None, Option(metavar="FILE", help="Use a saved model, a campaign's or a stream's.")] = None,
     level: Annotated[float, Option(metavar="P", help="The share of measurements that intervals should hold.")] = 0.9,
-    results: o.Results = None,
-    pool: o.Pool = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    features: o.Featurizer = None,
-    group: o.Group = None,
-    kind: o.Kind = None,
-    encoder: o.Encoder = None,
-    task: o.Task = None,
-    model: o.Model = "blend",
-    non_numeric: o.NonNumeric = None,
-    classes: o.Classes = None,
-    decimal: o.Decimal = None,
-    seed: o.Seed = 0,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    json: o.Json = False,
 ) -> None:
     """Predict every row, with intervals or class probabilities."""
-    arguments = dict(locals())
-    if state is not None:
-        from askwise.cli.stream import predict_from_state
+    from askwise.cli import predictions
+    from askwise.cli.job import Job
 
-        return predict_from_state(SimpleNamespace(**arguments))
-    if not target:
-        raise InputError("Name the column to predict with --target, or a stream's model with --state.")
-    return _run("predict", arguments)
+    job = Job(table, inputs, outputs, reading, modelling, compute)
+    if state is None:
+        predictions.fit_and_predict(job, level)
+    else:
+        predictions.predict_from(state, job, level)
 
 
-@app.command()
+@o.command(app)
 def stream(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table, or - for CSV on standard input.")],
-    target: o.StoredTarget = None,
+    inputs: Annotated[o.Inputs, o.Without("results pool")],
+    outputs: Annotated[o.Outputs, o.Without("report")],
+    reading: Annotated[Reading, o.Without("group kinds encoder")],
     budget: Annotated[float | None, Option(metavar="P", help="The share of rows to ask about.  [default: 0.1]")] = None,
-    teacher: Annotated[str | None, Option(metavar="COMMAND", help=o.TEACHER_HELP)] = None,
+    teacher: Annotated[
+        str | None,
+        Option(
+            metavar="COMMAND",
+            help="A program that speaks JSON lines, or module:function. Without one, the target column answers.",
+        ),
+    ] = None,
     state: Annotated[
         Path | None, Option(metavar="FILE", help="Keep the answers and the model here, and resume.")
     ] = None,
-    output: o.Output = None,
     tolerance: Annotated[float | None, Option(metavar="E", help="Ask wherever the error may exceed this.")] = None,
     max_calls: Annotated[int | None, Option(metavar="N", min=1, help="Never ask more often than this.")] = None,
     bounds: Annotated[str | None, Option(metavar="LOW,HIGH", help="Ask where the criterion lies between.")] = None,
@@ -146,85 +132,58 @@ def stream(
     level: Annotated[
         float | None, Option(metavar="P", help="The share that intervals should hold.  [default: 0.9]")
     ] = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    features: o.Featurizer = None,
-    task: o.Task = None,
-    non_numeric: o.NonNumeric = None,
-    classes: o.Classes = None,
-    decimal: o.Decimal = None,
     seed: Annotated[int | None, Option(metavar="S", min=0, help="The same seed gives the same result.")] = None,
-    json: o.Json = False,
 ) -> None:
     """Learn row by row, and call a teacher only where it is needed."""
-    options = SimpleNamespace(**locals())
+    options = SimpleNamespace(**locals(), **vars(inputs), **vars(outputs))
     from askwise.cli.stream import run_stream
 
     run_stream(options)
 
 
-@app.command()
+@o.command(app)
 def simulate(
     table: o.Table,
-    target: o.Target,
+    inputs: Annotated[o.Inputs, o.Without("pool")],
+    outputs: o.Outputs,
+    reading: Reading,
+    modelling: Modelling,
+    compute: Compute,
     n: Annotated[int | None, Option("-n", metavar="N", min=1, help="The batch size.  [default: up to 64]")] = None,
     start: Annotated[int | None, Option(metavar="N", min=1, help="Random labels first.  [default: a batch]")] = None,
     rounds: Annotated[int, Option(metavar="N", min=1, help="How many batches to pick.")] = 7,
     seeds: Annotated[int, Option(metavar="N", min=1, help="How many replays of each method.")] = 5,
-    method: Annotated[list[str] | None, Option(metavar="M", help=f"To compare with random: {o.METHOD_HELP}")] = None,
-    output: o.Output = None,
-    report: o.Report = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the curves in a .png, .svg or .pdf file.")] = None,
-    results: o.Results = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    features: o.Featurizer = None,
-    group: o.Group = None,
-    kind: o.Kind = None,
-    encoder: o.Encoder = None,
-    task: o.Task = None,
-    model: o.Model = "blend",
-    non_numeric: o.NonNumeric = None,
-    classes: o.Classes = None,
-    decimal: o.Decimal = None,
-    seed: o.Seed = 0,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    json: o.Json = False,
+    method: Annotated[list[str] | None, Option(metavar="M", help="To compare with random picks; as for pick.")] = None,
 ) -> None:
     """Replay a labelled table, and count the labels saved."""
-    _run("simulate", locals())
+    from askwise.cli import commands
+    from askwise.cli.job import Job
+
+    methods = [name.strip() for names in method or [BatchRequest.method] for name in names.split(",")]
+    commands.simulate(Job(table, inputs, outputs, reading, modelling, compute), methods, n, start, rounds, seeds, plot)
 
 
-@app.command()
+@o.command(app)
 def audit(
     table: o.Table,
-    target: o.Target,
-    output: o.Output = None,
-    results: o.Results = None,
-    pool: o.Pool = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    features: o.Featurizer = None,
-    group: o.Group = None,
-    kind: o.Kind = None,
-    encoder: o.Encoder = None,
-    task: o.Task = None,
-    model: o.Model = "blend",
-    non_numeric: o.NonNumeric = None,
-    classes: o.Classes = None,
-    decimal: o.Decimal = None,
-    seed: o.Seed = 0,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
-    json: o.Json = False,
+    inputs: o.Inputs,
+    outputs: Annotated[o.Outputs, o.Without("report")],
+    reading: Reading,
+    modelling: Modelling,
+    compute: Compute,
 ) -> None:
     """Rank the labels that are worth checking again."""
-    _run("audit", locals())
+    from askwise.cli import commands
+    from askwise.cli.job import Job
+
+    commands.audit(Job(table, inputs, outputs, reading, modelling, compute))
 
 
-@app.command()
+@o.command(app)
 def candidates(
+    outputs: Annotated[o.Outputs, o.Without("report json")],
+    modelling: Annotated[Modelling, o.Without("model")],
     parent: Annotated[str | None, Option(metavar="SEQUENCE", help="A sequence, or a FASTA file with one.")] = None,
     sites: Annotated[
         str | None, Option("--sites", metavar="SITES", help="From 1, such as 39-41,54.  [default: all]")
@@ -241,11 +200,9 @@ def candidates(
     ] = None,
     target: Annotated[list[str] | None, Option("--target", "-t", metavar="COL", help="Add this blank column.")] = None,
     count: Annotated[bool, Option("--count", help="Only say how many there are.")] = False,
-    output: o.Output = None,
-    seed: o.Seed = 0,
 ) -> None:
     """Make a table of variants, or of settings, to pick from."""
-    options = SimpleNamespace(**locals())
+    options = SimpleNamespace(**locals(), output=outputs.output, seed=modelling.seed)
     from askwise.cli.candidates import make_candidates
 
     make_candidates(options)

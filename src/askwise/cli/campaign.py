@@ -5,20 +5,18 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from types import SimpleNamespace
-from typing import Any
 
 import polars as pl
 
 from askwise.campaign.campaign import Campaign
 from askwise.cli.console import Terminal, print_data, say
-from askwise.cli.requests import batch_size, read_caps, read_request
 from askwise.core.errors import InputError
 from askwise.core.executor import using_workers
 from askwise.core.progress import listening
 from askwise.io.writing import as_text
 from askwise.report import sentences
-
-_READING = ("id", "ignore", "features", "group", "cost", "task", "non_numeric", "classes", "decimal")
+from askwise.report.batch import batch_lines
+from askwise.report.status import status_text
 
 
 def run(command: str, options: SimpleNamespace) -> None:
@@ -29,21 +27,16 @@ def run(command: str, options: SimpleNamespace) -> None:
 
 
 def _new(options: SimpleNamespace) -> Campaign:
-    request = read_request(options, options.task)
-    settings = {
-        "goal": options.goal or "learn",
-        "hit": options.hit,
-        "controls": options.control or (),
-        "model": options.model,
-    }
-    settings |= {"seed": options.seed, "kinds": request.hints.kinds, "encoder": request.hints.encoder}
-    return Campaign.new(
-        options.file, options.table, options.target, **settings, **{name: getattr(request, name) for name in _READING}
-    )
+    request, modelling = options.request, options.modelling
+    if not options.inputs.target:
+        raise InputError("Name the column to predict with --target.")
+    settings = {"goal": request.goal, "cost": request.cost, "model": modelling.model, "seed": modelling.seed}
+    settings |= {"hit": options.hit, "controls": options.control or (), **vars(options.reading)}
+    return Campaign.new(options.file, options.table, options.inputs.target, **settings)
 
 
 def _started(campaign: Campaign, options: SimpleNamespace) -> None:
-    say(*sentences.study_lines(campaign.record().study), f"Started {campaign.path}. The columns keep these roles.")
+    say(*sentences.problem_lines(campaign.record().problem), f"Started {campaign.path}. The columns keep these roles.")
 
 
 def _ask(campaign: Campaign, options: SimpleNamespace) -> str | None:
@@ -51,12 +44,11 @@ def _ask(campaign: Campaign, options: SimpleNamespace) -> str | None:
         raise InputError("--round names the batch to write again. Add --again.")
     if options.again:
         return _shown(campaign.batch(options.round, options.output), options)
-    rules: dict[str, Any] = {name: getattr(options, name) or () for name in ("require", "include", "exclude")}
-    rules |= {name: getattr(options, name) for name in ("plate", "explore", "spend", "method", "task")}
-    with using_workers(options.workers, options.scheduler):
-        table = campaign.ask(batch_size(options), options.output, max_per=read_caps(options), **rules)
+    rules = {name: own for name, own in vars(options.request).items() if name not in ("goal", "cost", "pending")}
+    with using_workers(options.compute.workers, options.compute.scheduler):
+        table = campaign.ask(output=options.output, plate=options.plate, task=options.task, **rules)
     if batch := campaign.last_batch:
-        say(*batch.notes, *sentences.batch_lines(batch), f"Recorded round {table['askwise_round'][0]}.")
+        say(*batch.notes, *batch_lines(batch), f"Recorded round {table['askwise_round'][0]}.")
     return _shown(table, options)
 
 
@@ -78,7 +70,7 @@ def _status(campaign: Campaign, options: SimpleNamespace) -> str:
     if options.json:
         tables = {name: json.loads(getattr(status, name).write_json()) for name in ("rounds", "best")}
         return json.dumps({"version": 1, **vars(status), **tables}) + "\n"
-    return sentences.status_text(status)
+    return status_text(status)
 
 
 def _release(campaign: Campaign, options: SimpleNamespace) -> None:
@@ -94,7 +86,7 @@ def _report(campaign: Campaign, options: SimpleNamespace) -> None:
 def _loop(campaign: Campaign, options: SimpleNamespace) -> str:
     limits = {name: getattr(options, name) for name in ("budget", "error", "hits", "n", "workers", "timeout", "task")}
     say(f"Stopped, since {campaign.run(options.teacher, **limits)}.")
-    return sentences.status_text(campaign.status())
+    return status_text(campaign.status())
 
 
 _COMMANDS: dict[str, Callable[[Campaign, SimpleNamespace], str | None]] = {

@@ -8,12 +8,14 @@ import typer
 from typer import Argument, Option
 
 from askwise.cli import options as o
+from askwise.core.options import BatchRequest, Compute, Modelling, Reading
 
 app = typer.Typer(
     help="Keep a record of asks and answers over many rounds.", no_args_is_help=True, rich_markup_mode=None
 )
 
 File = Annotated[Path, Argument(metavar="FILE", help="The campaign file.")]
+Task = Annotated[str | None, Option("--task", metavar="T", help="regression or classification, where it is unclear.")]
 OwnModel = Annotated[str | None, Option(metavar="NAME", help="Another model than the campaign's, or module:object.")]
 
 
@@ -23,57 +25,38 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
     campaign.run(command, SimpleNamespace(**arguments))
 
 
-@app.command()
+@o.command(app)
 def new(
     file: File,
     table: o.Table,
-    target: o.Target,
-    id: o.Id = None,
-    goal: o.Goal = None,
+    inputs: Annotated[o.Inputs, o.Without("results pool")],
+    reading: Reading,
+    modelling: Modelling,
+    request: Annotated[BatchRequest, o.Without("n explore method spend max_per require include exclude")],
     hit: Annotated[
         float | None, Option(metavar="VALUE", help="What makes a hit.  [default: among the ten best]")
     ] = None,
     control: Annotated[
         list[str] | None, Option(metavar="ROWS", help="Ids or row numbers to put in every batch.")
     ] = None,
-    cost: o.Cost = None,
-    ignore: o.Ignore = None,
-    features: o.Featurizer = None,
-    group: o.Group = None,
-    kind: o.Kind = None,
-    encoder: o.Encoder = None,
-    task: o.Task = None,
-    model: Annotated[str, Option(metavar="NAME", help="blend, linear, forest, boosting, gp or network.")] = "blend",
-    non_numeric: o.NonNumeric = None,
-    classes: o.Classes = None,
-    decimal: o.Decimal = None,
-    seed: o.Seed = 0,
 ) -> None:
     """Start a campaign from a table."""
     _run("new", locals())
 
 
-@app.command()
+@o.command(app)
 def ask(
     file: File,
-    n: o.Batch = None,
+    request: Annotated[BatchRequest, o.Without("goal cost")],
+    compute: Compute,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="OUT", help="A table, or .json for Label Studio.")
     ] = None,
     plate: Annotated[int | None, Option(metavar="WELLS", help="Give each row a well on plates of this size.")] = None,
     again: Annotated[bool, Option("--again", help="Write an earlier batch again, and pick nothing.")] = False,
     round: Annotated[int | None, Option(metavar="N", min=1, help="Which, for --again.  [default: the latest]")] = None,
-    explore: o.Explore = None,
-    spend: o.Spend = None,
-    max_per: o.MaxPer = None,
-    require: o.Require = None,
-    include: o.Include = None,
-    exclude: o.Exclude = None,
-    method: o.Method = "localised",
     model: OwnModel = None,
-    task: o.Task = None,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
+    task: Task = None,
 ) -> None:
     """Pick and record the next batch."""
     _run("ask", locals())
@@ -84,15 +67,15 @@ def tell(
     file: File,
     results: Annotated[list[Path], Argument(metavar="RESULTS", help="Filled-in batches, or Label Studio exports.")],
     correction: Annotated[bool, Option("--correction", help="These values replace the earlier ones.")] = False,
-    non_numeric: o.NonNumeric = None,
-    task: o.Task = None,
+    non_numeric: Annotated[str | None, Option(metavar="HOW", help="As for new.")] = None,
+    task: Task = None,
 ) -> None:
     """Record results."""
     _run("tell", locals())
 
 
 @app.command()
-def status(file: File, json: o.Json = False) -> None:
+def status(file: File, json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False) -> None:
     """Show the progress, and whether to go on."""
     _run("status", locals())
 
@@ -116,7 +99,9 @@ def release(
 
 
 @app.command()
-def export(file: File, output: o.Output = None) -> None:
+def export(
+    file: File, output: Annotated[Path | None, Option("--output", "-o", metavar="OUT", help="A table file.")] = None
+) -> None:
     """Give the whole table back, with its results."""
     _run("export", locals())
 
@@ -142,7 +127,7 @@ def run(
     workers: Annotated[int, Option(metavar="N", min=1, help="How many teachers work at once.")] = 1,
     timeout: o.Timeout = None,
     model: OwnModel = None,
-    task: o.Task = None,
+    task: Task = None,
 ) -> None:
     """Ask, call a teacher and tell, until a limit is reached."""
     _run("run", locals())

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from askwise.cli.console import print_data, say
-from askwise.cli.requests import named_values
 from askwise.core.errors import InputError
+from askwise.core.options import named_values
 from askwise.data.spaces import Space, count_in_words
 from askwise.io.reading import read_table
 from askwise.io.writing import as_text, check_destination, write_table

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from sklearn.datasets import load_digits
 
+from askwise.api import fit, pick
 from askwise.cli.console import Terminal, say
 from askwise.core.errors import InputError
 from askwise.core.progress import listening
 from askwise.core.seeds import generator
 from askwise.io.writing import write_table
-from askwise.learner.api import fit, pick
 
 _LABELS, _BATCH = 100, 96
 

@@ -1,92 +1,85 @@
-"""The options that several commands share."""
+"""The options of the command line alone, and how a declared group of options becomes a command's."""
 
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import Field, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
+import typer
 from typer import Argument, Option
+
+from askwise.core.options import Options, declared, option
 
 Table = Annotated[
     Path,
     Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet, SDF, SMILES or FASTA file, with one example a row."),
 ]
-Target = Annotated[
-    list[str],
-    Option(
-        "--target",
-        "-t",
-        metavar="COL",
-        help="The column to predict; blank where unmeasured. May be repeated.",
-    ),
-]
-StoredTarget = Annotated[
-    list[str] | None,
-    Option("--target", "-t", metavar="COL", help="The column to predict, unless --state has it. May be repeated."),
-]
-Output = Annotated[
-    Path | None,
-    Option("--output", "-o", metavar="OUT", help="Write to a .csv, .tsv, .xlsx or .parquet file, not the screen."),
-]
-Id = Annotated[str | None, Option("--id", metavar="COL", help="The column that names each row.")]
-Ignore = Annotated[list[str] | None, Option(metavar="COLS", help="Columns to leave out, with commas between.")]
-Featurizer = Annotated[list[str] | None, Option(metavar="COLS", help="Use only these columns.")]
-Group = Annotated[
-    list[str] | None, Option(metavar="COLS", help="Rows that agree in these are never split for testing.")
-]
-Task = Annotated[str | None, Option("--task", metavar="T", help="regression or classification, where it is unclear.")]
-NonNumeric = Annotated[
-    str | None,
-    Option(metavar="HOW", help="Take targets such as >100 or 'failed' as: bounds, failures or unmeasured."),
-]
-Classes = Annotated[
-    list[str] | None,
-    Option("--class", metavar="MARK", help="A mark such as NA that is a class, not a blank."),
-]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="point or comma, where 1,234 could be read both ways.")]
-Results = Annotated[
-    list[Path] | None,
-    Option(
-        metavar="FILES",
-        help="Filled-in batch files. Their blanks count as pending; later files correct earlier.",
-    ),
-]
-Pool = Annotated[
-    list[Path] | None,
-    Option(
-        metavar="FILES", help="Further candidates, of any size: files, a folder of Parquet, or a pattern in quotes."
-    ),
-]
-Model = Annotated[
-    str,
-    Option(metavar="NAME", help="blend, linear, forest, boosting, gp, network, or module:object for your own."),
-]
-Kind = Annotated[
-    list[str] | None,
-    Option(metavar="COL=KIND", help="number, category, date, smiles, sequence, mutations, text, image or embedding."),
-]
-Encoder = Annotated[
-    list[str] | None, Option(metavar="[COL=]MODEL", help="A pretrained model for text or images, or auto.")
-]
-Goal = Annotated[
-    list[str] | None,
-    Option(metavar="[COL=]G", help="learn, max, min, near:VALUE or class:NAME. May be repeated.  [default: learn]"),
-]
-Explore = Annotated[
-    float | None, Option(metavar="X", help="From 0, the best predictions, to 1, learning.  [default: 0.3]")
-]
-Batch = Annotated[int | None, Option("-n", metavar="N", min=1, help="How many rows to pick.  [default: 96]")]
-Report = Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a web page that opens offline.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Give up on an answer after this long.")]
-Cost = Annotated[str | None, Option(metavar="COL", help="The column with each row's cost.")]
-Spend = Annotated[float | None, Option(metavar="TOTAL", help="The most that the batch may cost.")]
-MaxPer = Annotated[list[str] | None, Option(metavar="COL=K", help="At most K rows of each group, or of each scaffold.")]
-Require = Annotated[list[str] | None, Option(metavar="TEST", help="Such as 'logP<5' or 'supplier=Acme|Bolt'.")]
-Include = Annotated[list[str] | None, Option(metavar="ROWS", help="Ids, row numbers or a test: rows that must be in.")]
-Exclude = Annotated[list[str] | None, Option(metavar="ROWS", help="The same for rows that must be out.")]
-Seed = Annotated[int, Option(metavar="S", min=0, help="The same seed gives the same result.")]
-Workers = Annotated[int | None, Option(metavar="N", min=1, help="How many cores to use.  [default: all]")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run fits and scans on this Dask cluster.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object, for scripts.")]
 
-METHOD_HELP = "localised, halves, kalman, I, G, cluster, margin or random."
-Method = Annotated[str, Option(metavar="M", help=METHOD_HELP)]
-TEACHER_HELP = "A program that speaks JSON lines, or module:function. Without one, the target column answers."
+
+@dataclass(frozen=True, eq=False)
+class Inputs(Options):
+    target: Sequence[str] = option(
+        (), "The column to predict; blank where unmeasured. May be repeated.", "COL", list[str], "--target -t"
+    )
+    results: Sequence[Path] = option(
+        (), "Filled-in batch files. Their blanks count as pending; later files correct earlier.", "FILES", list[Path]
+    )
+    pool: Sequence[Path] = option(
+        (), "Further candidates, of any size: files, a folder of Parquet, or a pattern in quotes.", "FILES", list[Path]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs(Options):
+    output: Path | None = option(
+        None, "Write to a .csv, .tsv, .xlsx or .parquet file, not the screen.", "OUT", Path, "--output -o"
+    )
+    report: Path | None = option(None, "Also write a web page that opens offline.", "PAGE.html", Path)
+    json: bool = option(False, "Print one JSON object, for scripts.", "", bool)
+
+
+@dataclass(frozen=True)
+class Without:
+    """Annotates a group of options with those of them that a command lacks."""
+
+    names: str
+
+
+def command(app: typer.Typer) -> Callable[[Callable[..., None]], None]:
+    """Add a command in which each parameter that is a group of ``Options`` stands for all of that group's."""
+
+    def add(function: Callable[..., None]) -> None:
+        signature, groups, parameters = inspect.signature(function), {}, []
+        for name, parameter in signature.parameters.items():
+            kind, *notes = get_args(parameter.annotation) or [parameter.annotation]
+            if not (isinstance(kind, type) and issubclass(kind, Options)):
+                parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+                continue
+            options = [
+                own
+                for own in declared([kind], notes[0].names.split() if notes else ())
+                if own.metadata["metavar"] is not None
+            ]
+            groups[name] = kind, [own.name for own in options]
+            parameters += map(_as_parameter, options)
+
+        def run(**given: Any) -> None:
+            grouped = {name: kind.of({own: given.pop(own) for own in names}) for name, (kind, names) in groups.items()}
+            function(**given, **grouped)
+
+        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(function.__name__, help=function.__doc__)(run)
+
+    return add
+
+
+def _as_parameter(declaration: "Field[Any]") -> inspect.Parameter:
+    name, about, default = declaration.name, declaration.metadata, declaration.default
+    flags = (about["flag"] or "--" + name.replace("_", "-")).split()
+    shown = "" if default is None or default is False or default == () else f"  [default: {default}]"
+    details = Option(*flags, metavar=about["metavar"] or None, help=about["help"] + shown)
+    annotation = Annotated[(about["type"] | None, details)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,15 +17,15 @@ import numpy as np
 import polars as pl
 
 from askwise.cli.console import Terminal, print_data, say
-from askwise.cli.requests import read_request
+from askwise.cli.job import Job
 from askwise.core.errors import InputError
 from askwise.core.progress import listening
 from askwise.core.results import Passage
-from askwise.data.request import Request
 from askwise.io.headers import loose, without_own
 from askwise.io.piped import piped_frames
 from askwise.io.reading import read_examples
 from askwise.io.writing import as_text, check_destination, require_no_results, write_table
+from askwise.problem.opening import Files
 from askwise.report import sentences, tables
 from askwise.stream import recipe as recipes
 from askwise.stream.layout import Layout
@@ -32,10 +33,11 @@ from askwise.stream.state import State
 from askwise.stream.stream import Stream
 from askwise.stream.table_run import BLOCK_ROWS, TableRun
 from askwise.stream.teacher import Program
+from askwise.surrogates.catalogue import DEFAULT_MODEL
 
 
 def run_stream(options: SimpleNamespace) -> None:
-    request, recipe = read_request(options, options.task), _recipe(options)
+    request, recipe = Files(options.table, options.target), _recipe(options)
     inputs = [path for path in (options.table, options.labelled) if path]
     if options.output:
         check_destination(options.output, [*inputs, *filter(None, [options.state])])
@@ -56,7 +58,7 @@ def run_stream(options: SimpleNamespace) -> None:
         frames, total = _frames(request, layout)
         head = next(frames)
         if stream is None and not state.unlearned() and request.targets:
-            layout = Layout(without_own(head), request, bool(teacher))
+            layout = Layout(without_own(head), request.targets, options.reading, bool(teacher))
         _require_targets(request, layout)
         say(*sentences.column_lines(layout.columns))
         if options.output and teacher and not (options.state and stored):
@@ -69,22 +71,20 @@ def run_stream(options: SimpleNamespace) -> None:
         _write(run, run.run(chain([head], frames), total), options)
 
 
-def predict_from_state(options: SimpleNamespace) -> None:
-    request = read_request(options, None)
-    if request.results or request.features or request.ignore or options.model != "blend":
-        raise InputError(
-            "With --state the model is already fitted, so --results, --features, --ignore and --model do not apply."
-        )
+def predict_from_state(path: Path, job: Job, level: float) -> None:
+    request, options = job.files, SimpleNamespace(state=path, level=level, **vars(job.outputs))
+    if job.modelling.model != DEFAULT_MODEL:
+        raise InputError("With --state the model is already fitted, so --model cannot apply.")
     if options.output:
-        check_destination(options.output, [*request.files, options.state])
+        check_destination(options.output, [*request.paths, options.state])
     with closing(State(options.state, read_only=True)) as state:
         recipe, layout, stream = state.load()
         if stream is None and not state.unlearned():
             raise InputError(f"{options.state} holds no model yet. Run `askwise stream` with it first.")
         stream = TableRun(layout, stream, recipe, state, None).learn_leftovers()
     _require_targets(request, layout)
-    layout.cells["decimal"] = request.decimal or layout.cells["decimal"]
-    frames = [next(_frames(replace(request, table=path), layout, piped=False)[0]) for path in request.files]
+    layout.cells["decimal"] = job.reading.decimal or layout.cells["decimal"]
+    frames = [next(_frames(replace(request, table=path), layout, piped=False)[0]) for path in request.paths]
     rows = np.vstack([layout.rows(layout.plain(without_own(frame))) for frame in frames])
     typed, passage = without_own(pl.concat(frames, how="diagonal_relaxed")), stream.forecast(rows, options.level)
     table = tables.passage_table(typed, 0, passage, layout.targets, layout.task == "classification", "prediction")
@@ -93,7 +93,7 @@ def predict_from_state(options: SimpleNamespace) -> None:
 
 
 def _recipe(options: SimpleNamespace) -> dict[str, Any]:
-    recipe = {name: getattr(options, name) for name in (*recipes.LIMITS, *recipes.FIXED)}
+    recipe = {name: (vars(options) | vars(options.reading))[name] for name in (*recipes.LIMITS, *recipes.FIXED)}
     try:
         if options.hidden is not None:
             recipe["hidden"] = () if options.hidden in ("", "0", "none") else tuple(map(int, options.hidden.split(",")))
@@ -106,7 +106,7 @@ def _recipe(options: SimpleNamespace) -> dict[str, Any]:
     return recipe
 
 
-def _frames(request: Request, layout: Layout | None, piped: bool = True) -> tuple[Iterator[pl.DataFrame], int | None]:
+def _frames(request: Files, layout: Layout | None, piped: bool = True) -> tuple[Iterator[pl.DataFrame], int | None]:
     """Return the input in parts, and its length if that is known."""
     if layout is None and not request.targets:
         raise InputError("Name what is to be learned with --target.")
@@ -119,7 +119,7 @@ def _frames(request: Request, layout: Layout | None, piped: bool = True) -> tupl
     return iter([frame]), frame.height
 
 
-def _require_targets(request: Request, layout: Layout) -> None:
+def _require_targets(request: Files, layout: Layout) -> None:
     named, stored = (loose(",".join(names)).replace(", ", ",") for names in (request.targets, layout.targets))
     if named not in ("", stored):
         raise InputError(f"This state predicts {', '.join(layout.targets)}, not {', '.join(request.targets)}.")

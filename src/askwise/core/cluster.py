@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from askwise import __version__
 from askwise.core.errors import AskwiseError, InputError
 from askwise.core.importing import import_extra
 from askwise.core.progress import notify
+from askwise.core.version import VERSION
 
 _CONNECT_SECONDS = 10
 # Jobs that wait for each thread, so that none idles while a result is fetched.
@@ -55,7 +55,7 @@ def map_cluster(client: Any, run: Callable[..., Any], parcel: bytes, items: Iter
         room = 0
         for item in items:
             # In a box, since Dask would search a tuple or a list for tasks.
-            waiting.append(submit(_run_job, _Box((run, name, __version__, item)), shared))
+            waiting.append(submit(_run_job, _Box((run, name, VERSION, item)), shared))
             if len(waiting) >= room:
                 room = _QUEUED * max(sum(client.nthreads().values()), 1)
             while len(waiting) >= room:
@@ -81,6 +81,6 @@ class _Box:
 
 def _run_job(box: _Box, parcel: bytes) -> Any:
     run, name, version, item = box.contents
-    if version != __version__:
-        raise InputError(f"A Dask worker has askwise {__version__}, and this is {version}. Install the same on both.")
+    if version != VERSION:
+        raise InputError(f"A Dask worker has askwise {VERSION}, and this is {version}. Install the same on both.")
     return run(name, lambda: parcel, item)

@@ -1,46 +1,14 @@
-"""What askwise's calls return."""
+"""The results that are plain numbers. Those that also show themselves as a page are in ``report/``."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from askwise.core.types import Array, Floats, Mask, Positions, Rows, Values
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.figure import Figure
-
-    from askwise.report.page import Page
+from askwise.core.types import Array, Floats, Mask, Positions, Values
 
 _LABELS_BEFORE_STOPPING = 100
-
-
-def _pages() -> Any:
-    from askwise.report import pages
-
-    return pages
-
-
-class Displayed:
-    """A result that has a page, which is also how it shows in a notebook."""
-
-    def _page(self) -> "Page":
-        raise NotImplementedError
-
-    def figures(self) -> dict[str, "Figure"]:
-        """Return each picture as a matplotlib figure."""
-        return self._page().figures()
-
-    def report(self, path: str | Path) -> None:
-        """Write a page that opens offline."""
-        self._page().write(Path(path))
-
-    def _repr_html_(self) -> str:
-        return self._page().html(whole=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,38 +106,6 @@ class Outlook:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch(Displayed):
-    """The rows to label next, in pick order. With several targets, predictions have a column for each."""
-
-    rows: Positions
-    prediction: Values = field(repr=False)
-    uncertainty: Floats = field(repr=False)  # as in a Forecast
-    gain: Floats = field(repr=False)  # the share of the pool's variance that each label removes
-    method: str
-    outlooks: tuple[Outlook, ...]  # one for each target that has enough labels
-    notes: tuple[str, ...]
-    seeks: bool = False  # whether the picks seek the best rows, and not only a better model
-    spent: float | None = None  # the sum of the rows' costs, if they have any
-    explain: Callable[[], Insight] | None = field(default=None, repr=False)  # works out what the pictures need
-    picked: Rows = field(default=None, repr=False)  # the rows themselves; from files or a lazy frame, a polars frame
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"explain": None}
-
-    def _page(self) -> "Page":
-        return _pages().batch_page(self)  # type: ignore[no-any-return]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    @property
-    def diminishing_after(self) -> int:
-        """How many of the first picks bring four fifths of the batch's gain."""
-        total = self.gain.cumsum()
-        return int((total < 0.8 * total[-1]).sum()) + 1
-
-
-@dataclass(frozen=True, eq=False)
 class Passage:
     """Rows that went through a stream. With several outputs, the first four arrays have a column for each."""
 
@@ -223,73 +159,3 @@ class Passage:
             is_mixed = len({array.dtype.kind in "UO" for array in arrays}) > 1
             columns.append(np.concatenate(arrays, dtype=object if is_mixed else None))
         return Passage(*columns)
-
-
-@dataclass(frozen=True, eq=False)
-class Audit(Displayed):
-    """Labelled rows, the most suspect first."""
-
-    rows: Positions
-    label: Values = field(repr=False)
-    prediction: Values = field(repr=False)  # by models that did not see the row
-    suspicion: Floats = field(repr=False)  # in standard deviations, or one less the label's probability
-    influence: Floats = field(repr=False)  # the rise in variance without the row, where the average is one
-    suspects: int  # how many of the first rows stand out
-    notes: tuple[str, ...]
-
-    def _page(self) -> "Page":
-        return _pages().audit_page(self)  # type: ignore[no-any-return]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-
-@dataclass(frozen=True)
-class Saving:
-    """How many times as many labels random picks need, with a 90% interval over seeds."""
-
-    ratio: float
-    low: float
-    high: float
-
-    @property
-    def is_gain(self) -> bool:
-        return self.low > 1
-
-
-@dataclass(frozen=True, eq=False)
-class Simulation(Displayed):
-    target: str
-    measure: str
-    labels: Positions  # how many labels each round had
-    errors: dict[str, Floats] = field(repr=False)  # for each method, seeds x rounds
-    macro_f1: dict[str, Floats] = field(repr=False)  # the same, for classes
-    savings: dict[str, Saving]  # for each method but "random"
-    baseline: float  # the error of always giving the average, or the commonest class
-    learned: bool  # whether any method's model beat that
-    notes: tuple[str, ...]
-
-    def figure(self) -> "Figure":
-        """Draw the learning curves."""
-        return self.figures()["learning_curve"]
-
-    def _page(self) -> "Page":
-        return _pages().simulation_page(self)  # type: ignore[no-any-return]
-
-
-@dataclass(frozen=True, eq=False)
-class Status(Displayed):
-    """Where a campaign stands."""
-
-    target: str  # by which the rounds are judged
-    measure: str
-    aim: str | None  # what it seeks, in words; None if it only learns
-    counts: dict[str, int]  # of rows: measured, pending, failed, skipped and candidates
-    rounds: "pl.DataFrame" = field(repr=False)
-    best: "pl.DataFrame" = field(repr=False)
-    hits: int
-    go_on: bool
-    advice: str
-
-    def _page(self) -> "Page":
-        return _pages().status_page(self)  # type: ignore[no-any-return]

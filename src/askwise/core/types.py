@@ -16,3 +16,6 @@ Array: TypeAlias = Any
 Rows: TypeAlias = Any
 
 Task: TypeAlias = Literal["regression", "classification"]
+
+# What a model is given: askwise's features, the rows as they came, or those rows with no roles found for their columns.
+Reads: TypeAlias = Literal["features", "rows", "tensors"]

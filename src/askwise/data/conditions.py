@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed
-from askwise.core.types import Mask, Positions
+from askwise.core.types import Mask, Positions, Rows
 from askwise.data.matching import canonical
 from askwise.io import cells
+from askwise.io.frames import column_names, column_of
 from askwise.io.headers import find_column
+from askwise.io.rows import count_rows
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==|<|>|=)\s*(.*)", re.DOTALL)
@@ -26,12 +28,13 @@ class Condition:
     column: str
     sign: str
     value: str
+    text: str
 
     @classmethod
     def read(cls, text: str, columns: Sequence[str]) -> "Condition":
         if not (match := _CONDITION.fullmatch(text.strip())):
             raise InputError(f"Cannot read the requirement {text!r}. Write it as COLUMN<5, COLUMN>=2 or COLUMN=a|b.")
-        condition = cls(find_column(match[1], columns), match[2], match[3])
+        condition = cls(find_column(match[1], columns), match[2], match[3], text)
         if condition.sign in _COMPARISONS and np.isnan(condition.number):
             raise InputError(f"The requirement {text!r} must compare with a number.")
         return condition
@@ -59,30 +62,39 @@ class Names:
         self.identifier = find_column(identifier, columns) if identifier else ""
         self.by_id = bool(identifier and len(self.listed))
 
-    def meeting(self, table: pl.DataFrame) -> Mask:
-        met = (condition.met_by(table[condition.column]) for condition in self.conditions)
-        return np.asarray(np.any([np.zeros(table.height, dtype=bool), *met], axis=0))
+    def meeting(self, table: Rows) -> Mask:
+        met = (condition.met_by(column_of(table, condition.column)) for condition in self.conditions)
+        return np.asarray(np.any([np.zeros(count_rows(table), dtype=bool), *met], axis=0))
 
     def in_list(self, ids: pl.Series) -> Mask:
         return np.asarray(canonical(ids.cast(pl.String)).is_in(canonical(self.listed).implode()).to_numpy())
 
 
+def are_names(rows: Any) -> bool:
+    """Tell rows that are named by text, as on the command line, from positions and masks."""
+    return isinstance(rows, str) or (isinstance(rows, Iterable) and isinstance(next(iter(rows), None), str))
+
+
+def names_in(rows: Any, columns: Sequence[str], identifier: str | None) -> Names:
+    return Names(rows if are_names(rows) else (), columns, identifier)
+
+
 def named_rows(
     names: Any,
-    table: pl.DataFrame,
+    table: Rows,
     identifier: str | None,
     testable: Mask | bool = True,
     origin: Positions | None = None,
 ) -> Mask:
     """Conditions hold only for the ``testable`` rows. ``origin`` has the rows' positions, if there are others."""
-    read = Names(names, table.columns, identifier)
+    read = Names(names, column_names(table), identifier)
     rows = read.meeting(table) & testable
     if read.listed.is_empty():
         return rows
     ids = (
-        table[read.identifier]
+        column_of(table, read.identifier)
         if read.identifier
-        else pl.Series((np.arange(table.height) if origin is None else origin) + 1)
+        else pl.Series((np.arange(count_rows(table)) if origin is None else origin) + 1)
     )
     is_named = read.in_list(ids)
     found = canonical(ids.filter(is_named).cast(pl.String))

@@ -6,10 +6,10 @@ import numpy as np
 
 from askwise.core.seeds import generator
 from askwise.core.types import Positions
-from askwise.data.targets import Target
+from askwise.data.observations import Observations
 
 
-def deal(groups: Positions, targets: list[Target], count: int, seed: int) -> Positions:
+def deal(groups: Positions, targets: list[Observations], count: int, seed: int) -> Positions:
     """Return each row's shard: shuffled, even in size, with every class spread and every group whole.
 
     Numeric targets are not stratified, since that would hide the variance that halves are to measure.

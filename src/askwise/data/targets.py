@@ -1,14 +1,16 @@
 """Reading the target: which rows are labelled, with what, and whether that is a number or a class."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed, require_choice
-from askwise.core.types import Floats, Mask, Positions, Task, Values
+from askwise.core.types import Floats, Mask, Positions, Values
+from askwise.data.duplicates import read_groups
+from askwise.data.observations import Observations
 from askwise.io import cells
 from askwise.io.decimals import require_decimal_mark
 from askwise.io.frames import as_series, as_values, named_columns
@@ -21,54 +23,30 @@ _FEW_VALUES = 30
 _FAILURE_WORDS = r"(?i)^(n\.?\s?d\.?|fail.*|err(or)?|bdl|[<>]?\s?lo[dq]|invalid|inactive|pending|tbd|#.*[!?]|x)$"
 
 
-@dataclass(frozen=True, eq=False)
-class Target:
-    name: str
-    task: Task
-    values: Floats  # the number, or the class's place in ``classes``; NaN where there is no label
-    failed: Mask  # tried without a result, so neither a label nor a candidate
-    classes: Values
-    notes: tuple[str, ...] = ()
-
-    @property
-    def labelled(self) -> Mask:
-        return ~np.isnan(self.values)
-
-    @property
-    def width(self) -> int:
-        """How many numbers a model gives for this target: one, or a probability per class."""
-        return 1 if self.task == "regression" else max(len(self.classes), 1)
-
-    def take(self, rows: Positions) -> "Target":
-        return replace(self, values=self.values[rows], failed=self.failed[rows])
-
-    def as_given(self) -> Values:
-        """Return the labels as a model expects them. Every row must have one."""
-        return self.values if self.task == "regression" else self.classes[self.values.astype(int)]
-
-    def as_outputs(self) -> Floats:
-        """Return rows x width: what a perfect model would give, and NaN where there is no label."""
-        column = self.values[:, None]
-        if self.task == "regression":
-            return column
-        return np.where(np.isnan(column), np.nan, column == np.arange(self.width))
-
-
-def output_slices(targets: list[Target]) -> list[slice]:
-    """Return where each target lies among a model's outputs."""
-    ends = np.cumsum([target.width for target in targets])
-    return [slice(end - target.width, end) for target, end in zip(targets, ends, strict=True)]
-
-
 def read_targets(
-    y: Any, task: str | None = None, non_numeric: str | None = None, positions: Positions | None = None
-) -> list[Target]:
-    """Read one column of labels, or several. Targets that have been read pass through."""
-    if isinstance(y, list) and y and isinstance(y[0], Target):
-        return y
-    return [
-        read_target(column, name, task, non_numeric, positions=positions) for name, column in target_columns(y).items()
-    ]
+    y: Any, count: int, task: str | None = None, groups: Any = None, sample_weight: Any = None, **options: Any
+) -> list[Observations]:
+    """Read one column of labels for ``count`` rows, or several. ``options`` are those of ``read_target``."""
+    if count == 0:
+        raise InputError("X has no rows.")
+    columns = target_columns(np.full(count, np.nan) if y is None else y)
+    targets = [read_target(column, name, task, **options) for name, column in columns.items()]
+    if not targets or len(targets[0]) != count:
+        raise unequal_lengths(count, len(targets[0]) if targets else 0)
+    weight = None if sample_weight is None else _read_weights(sample_weight, targets)
+    group = None if groups is None else read_groups(groups, count)
+    return [replace(target, weight=weight, group=group) for target in targets]
+
+
+def _read_weights(sample_weight: Any, targets: list[Observations]) -> Floats:
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != targets[0].values.shape:
+        raise InputError(f"sample_weight must have one number for each of the {len(targets[0].values):,} rows.")
+    for target in targets:
+        used = weights[target.labelled]
+        if len(used) and not (np.isfinite(used).all() and used.min() >= 0 and used.any()):
+            raise InputError("The weights of labelled rows must be finite, not negative, and not all zero.")
+    return weights
 
 
 def unequal_lengths(rows: int, labels: int) -> InputError:
@@ -102,13 +80,14 @@ def read_target(
     task: str | None = None,
     non_numeric: str | None = None,
     *,
-    typed_by_hand: bool = False,
+    from_file: bool = False,
+    merges: bool = True,
     keep: Collection[str] = (),
     positions: Positions | None = None,
-) -> Target:
-    """``typed_by_hand`` merges classes that differ in spacing or case; ``keep`` names marks that are classes.
+) -> Observations:
+    """``merges`` joins classes that differ in spacing or case, and ``keep`` names marks that are classes.
 
-    ``positions`` are the rows' own, if they are only some of the user's.
+    Classes ``from_file`` lose the spaces round them. ``positions`` are the rows' own, if there are others.
     """
     if task is not None:
         require_choice("task", task, ("regression", "classification"))
@@ -130,9 +109,9 @@ def read_target(
         if task or not _is_two_classes(target):
             return target
         if odd.any():
-            target = _class_target(series, as_values(column), missing | odd, typed_by_hand, keep)
+            target = _class_target(series, as_values(column), missing | odd, from_file, merges, keep)
             return replace(target, failed=odd & (non_numeric != "unmeasured"))
-    return _class_target(series, as_values(column), missing, typed_by_hand, keep)
+    return _class_target(series, as_values(column), missing, from_file, merges, keep)
 
 
 def _is_numeric(series: pl.Series, plain: Mask, odd: Mask) -> bool:
@@ -149,8 +128,8 @@ def _is_numeric(series: pl.Series, plain: Mask, odd: Mask) -> bool:
 
 def _numeric_target(
     series: pl.Series, numbers: Floats, odd: Mask, non_numeric: str | None, positions: Positions | None
-) -> Target:
-    failed, notes = np.zeros(len(series), dtype=bool), []
+) -> Observations:
+    lower, upper, failed, notes = numbers, numbers, np.zeros(len(series), dtype=bool), []
     if odd.any():
         if non_numeric is None:
             rows = np.flatnonzero(odd) if positions is None else positions[odd]
@@ -165,15 +144,17 @@ def _numeric_target(
             )
         bounds = odd & np.isfinite(numbers) & (non_numeric == "bounds")
         numbers[odd & ~bounds] = np.nan
+        is_below = cells.is_upper_bound(series.cast(pl.String)).to_numpy()
+        lower, upper = np.where(bounds & is_below, -np.inf, numbers), np.where(bounds & ~is_below, np.inf, numbers)
         failed = odd & ~bounds & (non_numeric != "unmeasured")
         taken = {"at their bound": bounds, "as failures": failed, "as unmeasured": odd & ~bounds & ~failed}
         notes = [
             f"{rows.sum():,} cells of {series.name!r} were taken {how}." for how, rows in taken.items() if rows.any()
         ]
-    return Target(series.name, "regression", numbers, failed, np.empty(0), tuple(notes))
+    return Observations(series.name, "regression", lower, upper, failed, np.empty(0), notes=tuple(notes))
 
 
-def _is_two_classes(target: Target) -> bool:
+def _is_two_classes(target: Observations) -> bool:
     labels = target.values[target.labelled]
     distinct = np.unique(labels)
     if len(distinct) < 2 or len(distinct) > _FEW_VALUES or np.any(distinct % 1):
@@ -195,8 +176,8 @@ def _is_two_classes(target: Target) -> bool:
 
 
 def _class_target(
-    series: pl.Series, given: Values, missing: Mask, typed_by_hand: bool, keep: Collection[str]
-) -> Target:
+    series: pl.Series, given: Values, missing: Mask, from_file: bool, merges: bool, keep: Collection[str]
+) -> Observations:
     notes = []
     keys = series
     if series.dtype == pl.String:
@@ -208,11 +189,10 @@ def _class_target(
             if mark in (*keep, *signs):
                 notes.append(f"{mark!r} in {series.name!r} was read as a class. Blank it if it means no label.")
             else:
-                remedy = f" If it is a class, add --class {mark}." if typed_by_hand else ""
+                remedy = f" If it is a class, add --class {mark}." if from_file else ""
                 notes.append(f"{mark!r} in {series.name!r} was read as no label.{remedy}")
         missing = missing & ~kept
-        if typed_by_hand:
-            given, keys = text.to_numpy(), _spelling_keys(text, missing, kept)
+        given, keys = text.to_numpy() if from_file else given, _spelling_keys(text, missing, kept) if merges else keys
     _, first, codes = np.unique(keys.filter(~missing).to_numpy(), return_index=True, return_inverse=True)
     if len(first) > MAX_CLASSES:
         raise InputError(
@@ -222,14 +202,14 @@ def _class_target(
     classes = given[~missing][first]
     if classes.dtype == object and len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str):
         classes = np.array(classes.tolist())
-    order = np.argsort(classes) if classes.dtype != object else np.arange(len(classes))
+    # Text sorts as Python sorts it, except in a file, where it may stand for numbers.
+    sortable = classes.astype(str) if classes.dtype == object else classes
+    order = np.arange(len(classes)) if from_file and keys.dtype != pl.String else np.argsort(sortable)
     values = np.full(len(series), np.nan)
     values[~missing] = np.argsort(order)[codes]
-    if typed_by_hand and len(np.unique(given[~missing])) > len(classes):
+    if merges and series.dtype == pl.String and cells.stripped(series.filter(~missing)).n_unique() > len(classes):
         notes.append(f"Classes of {series.name!r} that differ only in how they were typed were merged.")
-    return Target(
-        series.name, "classification", values, np.zeros(len(series), dtype=bool), classes[order], tuple(notes)
-    )
+    return replace(Observations.exact(series.name, "classification", values, classes[order]), notes=tuple(notes))
 
 
 def _spelling_keys(text: pl.Series, missing: Mask, kept: Mask) -> pl.Series:

@@ -6,7 +6,7 @@ import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj, to_device
 
 from askwise.core.errors import InputError
-from askwise.core.types import Array, Positions, Values
+from askwise.core.types import Array, Floats, Positions, Values
 
 
 def namespace(array: Array) -> Any:
@@ -60,3 +60,11 @@ def times(factor: Array, matrix: Array) -> Array:
 def diagonal_blocks(diagonals: Array) -> Array:
     """Turn rows x outputs into rows x outputs x outputs."""
     return diagonals[:, :, None] * like(np.eye(diagonals.shape[1]), diagonals)
+
+
+def softmax(scores: Array) -> Floats:
+    """Work in the library of ``scores``."""
+    xp = namespace(scores)
+    exponentials = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
+    probabilities: Floats = exponentials / xp.sum(exponentials, axis=-1, keepdims=True)
+    return probabilities

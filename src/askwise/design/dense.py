@@ -13,7 +13,7 @@ from askwise.design.covariance import require_dense_size
 from askwise.design.g_optimal import whitening
 from askwise.design.greedy import Candidates
 
-Objective: TypeAlias = Callable[[Array], float]
+DenseCriterion: TypeAlias = Callable[[Array], float]
 
 MAX_ROWS = 5_000
 # A user's function sees a whole new V for every candidate at every pick.
@@ -21,7 +21,7 @@ MAX_ROWS_FOR_FUNCTION = 1_000
 
 
 class Dense:
-    def __init__(self, conditioned: Conditioned, candidates: Candidates, objective: str | Objective) -> None:
+    def __init__(self, conditioned: Conditioned, candidates: Candidates, objective: str | DenseCriterion) -> None:
         rows, outputs = conditioned.covariance.noise.shape
         limit = MAX_ROWS_FOR_FUNCTION if callable(objective) else MAX_ROWS
         require_dense_size(rows * outputs, 'Use criterion "I" or "G" on the factor, or a smaller pool', limit)
@@ -55,7 +55,7 @@ class Dense:
         own = xp.reshape(self._V, (count, outputs, count, outputs))[each, :, each, :]
         return whitening(own, self._noise) @ xp.reshape(self._V, (count, outputs, count * outputs))
 
-    def _evaluate(self, objective: Objective, column: Array) -> float:
+    def _evaluate(self, objective: DenseCriterion, column: Array) -> float:
         left = self._V - column.mT @ column
         if not self._xp.all(self._weights > 0):
             counted = np.flatnonzero(np.repeat(on_host(self._weights) > 0, self._noise.shape[1]))

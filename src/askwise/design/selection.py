@@ -15,7 +15,7 @@ from askwise.design.conditioned import Conditioned
 from askwise.design.confidence_bound import ConfidenceBounds, UpperConfidenceBound
 from askwise.design.constraints import Constraints
 from askwise.design.covariance import Covariance, stack
-from askwise.design.dense import Dense, Objective
+from askwise.design.dense import Dense, DenseCriterion
 from askwise.design.g_optimal import GOptimal
 from askwise.design.greedy import Candidates, Criterion, greedy
 from askwise.design.i_optimal import IOptimal
@@ -27,7 +27,7 @@ EXACT_WORK = 5e8
 def select(
     covariance: Covariance,
     n: int,
-    criterion: str | Objective | ConfidenceBounds = "I",
+    criterion: str | DenseCriterion | ConfidenceBounds = "I",
     *,
     asked: Sequence[int] | Positions | Covariance = (),
     H: Array | None = None,
@@ -110,7 +110,7 @@ def _one_table(
 
 
 def _criterion(
-    name: str | Objective | ConfidenceBounds,
+    name: str | DenseCriterion | ConfidenceBounds,
     algorithm: str,
     exact: bool | None,
     conditioned: Conditioned,

@@ -1,24 +1,20 @@
 """Descriptions of cells, each worked out once: in parallel, and kept in a cache folder between runs."""
 
-import contextlib
 import hashlib
-import os
-import sqlite3
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol, Self
 
 import numpy as np
-import platformdirs
 import polars as pl
 from scipy import sparse
 
+from askwise.core.errors import InputError
 from askwise.core.executor import chunks, map_jobs
-from askwise.core.types import Floats, Positions, Values
+from askwise.core.types import Floats, Mask, Positions, Values
+from askwise.features.cache import recalled, remember
 
-CACHE_VERSION = 1
-MAX_CACHE_BYTES = 2**32
 _HEAD = np.dtype([("identity", "<u8"), ("family", "<u8"), ("numbers", "<u4"), ("counts", "<u4")])
 _COUNT = np.dtype([("place", "<u4"), ("count", "<u2")])
 
@@ -54,108 +50,81 @@ class Describer(Protocol):
     def __call__(self, cells: Sequence[str]) -> list[Description]: ...
 
 
-class Described:
-    """Grows as it is shown new cells. Its arrays have a row for each."""
+@dataclass(frozen=True, eq=False)
+class Descriptions:
+    """One column's cells, described. The arrays, ``identities`` among them, have a row for every distinct cell."""
 
-    def __init__(self, describer: Describer) -> None:
-        self._describer = describer
-        self._places: dict[str, int] = {}
-        self._records: list[bytes] = []
-        self._uses_cache = True
+    name: str
+    places: Positions  # of each row's cell in the arrays
+    arrays: dict[str, Any]
 
-    def __getstate__(self) -> tuple[Describer, str, bytes]:
-        """Descriptions do not travel, but for one that gives the arrays their shapes."""
-        return self._describer, next(iter(self._places)), self._records[0]
+    @classmethod
+    def by_row(cls, name: str, identities: Values, **arrays: Any) -> Self:
+        return cls(name, np.arange(len(identities)), {"identities": identities, **arrays})
 
-    def __setstate__(self, state: tuple[Describer, str, bytes]) -> None:
-        Described.__init__(self, state[0])
-        self._places, self._records = {state[1]: 0}, [state[2]]
-        self._unpack()
+    def __len__(self) -> int:
+        return len(self.places)
 
-    @contextlib.contextmanager
-    def briefly(self, uses_cache: bool) -> Iterator[None]:
-        """Forget afterwards the cells that are described inside the block."""
-        kept = dict(vars(self))
-        self._places, self._records, self._uses_cache = {}, [], uses_cache
-        try:
-            yield
-        finally:
-            vars(self).clear()
-            vars(self).update(kept)
+    def __getitem__(self, rows: Positions | Mask) -> Self:
+        return replace(self, places=self.places[rows])
 
-    def places(self, cells: pl.Series) -> Positions:
-        texts = cells.to_list()
-        if new := [text for text in dict.fromkeys(texts) if text not in self._places]:
-            self._records += self._describe(new)
-            self._places |= {text: place for place, text in enumerate(new, start=len(self._places))}
-            self._unpack()
-        return np.fromiter(map(self._places.__getitem__, texts), np.intp, len(texts))
+    def get(self, array: str) -> Any:
+        return self.arrays[array][self.places]
 
-    def _unpack(self) -> None:
-        heads = np.frombuffer(b"".join(record[: _HEAD.itemsize] for record in self._records), _HEAD)
-        ends, width = (_HEAD.itemsize + 4 * heads["numbers"]).tolist(), int(heads["numbers"].max())
-        pairs = list(zip(self._records, ends, strict=True))
-        numbers = b"".join(record[_HEAD.itemsize : end].ljust(4 * width, b"\0") for record, end in pairs)
-        counts = np.frombuffer(b"".join(record[end:] for record, end in pairs), _COUNT)
-        self.identities: Values = heads["identity"]
-        self.families: Values = heads["family"]
-        self.numbers: Floats = np.frombuffer(numbers, "<f4").reshape(len(heads), width)
-        parts = (
-            np.sqrt(counts["count"], dtype=np.float32),
-            counts["place"].astype(np.int32),
-            np.append(0, heads["counts"].cumsum(dtype=int)),
-        )
-        self.root_counts = sparse.csr_array(parts, (len(heads), self._describer.width))
+    def readable(self) -> Self:
+        return self[self.get("identities") > 0]
 
-    def _describe(self, cells: list[str]) -> list[bytes]:
-        describer, name = self._describer, self._describer.name.encode()
-        sources = (key.encode() if isinstance(key := describer.key(cell), str) else key for cell in cells)
-        keys = [hashlib.blake2b(name + b"\0" + source, digest_size=16).digest() for source in sources]
-        records = _recalled(keys) if self._uses_cache else {}
-        absent = [place for place, key in enumerate(keys) if key not in records]
-        batches = [absent[part] for part in chunks(len(absent), describer.batch)] if absent else []
-        work = ([cells[at] for at in batch] for batch in batches)
-        done = map_jobs(_Job(describer), work, len(batches), "Describing the rows", has_threads=describer.has_threads)
-        for batch, found in zip(batches, done, strict=True):
-            new = {keys[place]: record for place, record in zip(batch, found, strict=True)}
-            if self._uses_cache:
-                _remember(new)
-            records |= new
-        return [records[key] for key in keys]
+    def numbers(self, width: int) -> Floats:
+        """Cells that cannot be read do not show how many numbers there should be."""
+        values: Floats = self.get("numbers") if self.get("identities").any() else np.zeros((len(self), width), "f4")
+        if values.shape[1] != width:
+            raise InputError(f"Column {self.name!r} has lists of {values.shape[1]} numbers, and had {width}.")
+        return values
+
+    def compact(self) -> Self:
+        """Let go of the cells that none of these rows has."""
+        used, places = np.unique(self.places, return_inverse=True)
+        return replace(self, places=places, arrays={name: values[used] for name, values in self.arrays.items()})
 
 
-@dataclass(frozen=True)
-class _Job:
-    describer: Describer
-
-    def __call__(self, cells: list[str]) -> list[bytes]:
-        return [description.packed() for description in self.describer(cells)]
+def describe_cells(describer: Describer, texts: pl.Series) -> Descriptions:
+    numbered: dict[str, int] = {}
+    places = np.array([numbered.setdefault(text, len(numbered)) for text in texts.to_list()], dtype=np.intp)
+    return Descriptions(texts.name, places, _unpacked(_records(describer, list(numbered)), describer.width))
 
 
-def cache_file() -> Path:
-    folder = os.environ.get("ASKWISE_CACHE") or platformdirs.user_cache_dir("askwise")
-    return Path(folder) / f"features-{CACHE_VERSION}.sqlite"
+def _records(describer: Describer, texts: list[str]) -> list[bytes]:
+    sources = (key.encode() if isinstance(key := describer.key(text), str) else key for text in texts)
+    keys = [hashlib.blake2b(describer.name.encode() + b"\0" + source, digest_size=16).digest() for source in sources]
+    records = recalled(keys)
+    absent = [place for place, key in enumerate(keys) if key not in records]
+    batches = [absent[part] for part in chunks(len(absent), describer.batch)] if absent else []
+    work, job = ([texts[at] for at in batch] for batch in batches), partial(_packed, describer)
+    done = map_jobs(job, work, len(batches), "Describing the rows", has_threads=describer.has_threads)
+    for batch, found in zip(batches, done, strict=True):
+        remember(new := {keys[place]: record for place, record in zip(batch, found, strict=True)})
+        records |= new
+    return [records[key] for key in keys]
 
 
-def _connected() -> contextlib.closing[sqlite3.Connection]:
-    path = cache_file()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode=0o600)  # fingerprints say much about a library that may be secret
-    return contextlib.closing(sqlite3.connect(path, timeout=2))
+def _packed(describer: Describer, texts: list[str]) -> list[bytes]:
+    return [description.packed() for description in describer(texts)]
 
 
-def _recalled(keys: list[bytes]) -> dict[bytes, bytes]:
-    records: dict[bytes, bytes] = {}
-    # A cache that cannot be used only costs time.
-    with contextlib.suppress(OSError, sqlite3.Error), _connected() as db:
-        for some in (keys[part] for part in chunks(len(keys), 900)):
-            records |= db.execute(f"SELECT key, record FROM records WHERE key IN ({','.join('?' * len(some))})", some)
-    return records
-
-
-def _remember(records: dict[bytes, bytes]) -> None:
-    with contextlib.suppress(OSError, sqlite3.Error), _connected() as db, db:
-        if cache_file().stat().st_size > MAX_CACHE_BYTES:
-            return
-        db.execute("CREATE TABLE IF NOT EXISTS records (key BLOB PRIMARY KEY, record BLOB)")
-        db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?)", records.items())
+def _unpacked(records: list[bytes], count_columns: int) -> dict[str, Any]:
+    heads = np.frombuffer(b"".join(record[: _HEAD.itemsize] for record in records), _HEAD)
+    ends, width = (_HEAD.itemsize + 4 * heads["numbers"]).tolist(), int(heads["numbers"].max(initial=0))
+    pairs = list(zip(records, ends, strict=True))
+    numbers = b"".join(record[_HEAD.itemsize : end].ljust(4 * width, b"\0") for record, end in pairs)
+    counts = np.frombuffer(b"".join(record[end:] for record, end in pairs), _COUNT)
+    parts = (
+        np.sqrt(counts["count"], dtype=np.float32),
+        counts["place"].astype(np.int32),
+        np.append(0, heads["counts"].cumsum(dtype=int)),
+    )
+    return {
+        "identities": heads["identity"],
+        "families": heads["family"],
+        "numbers": np.frombuffer(numbers, "<f4").reshape(len(heads), width),
+        "root_counts": sparse.csr_array(parts, (len(heads), count_columns)),
+    }

@@ -10,21 +10,21 @@ from scipy import sparse
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Rows
+from askwise.data.columns import Column
 from askwise.io import cells
-from askwise.io.frames import as_frame, as_values
-from askwise.io.rows import take_rows
+from askwise.io.frames import as_frame, as_values, without_columns
 
 
 class Form:
-    """``kinds`` are those of the rows' columns, where they are known."""
+    """``first`` is one row, and ``columns`` are its own where they are known. The model never sees the ``hidden``."""
 
-    def __init__(self, rows: Rows, kinds: Sequence[str | None]) -> None:
-        self._first, self._kinds = take_rows(rows, np.arange(1)), kinds
-        self.has_names = isinstance(rows, Mapping) or nw.dependencies.is_into_dataframe(rows)
+    def __init__(self, first: Rows, columns: Sequence[Column], hidden: Sequence[str] = ()) -> None:
+        self._first, self._kinds, self.hidden = without_columns(first, hidden), [own.kind for own in columns], hidden
+        self.has_names = isinstance(first, Mapping) or nw.dependencies.is_into_dataframe(first)
 
-    def of(self, rows: Rows) -> Rows:
-        if not isinstance(rows, pl.DataFrame):
-            return rows
+    def of(self, rows: Rows, from_files: bool) -> Rows:
+        if not (from_files and isinstance(rows, pl.DataFrame)):
+            return without_columns(rows, self.hidden)
         if self.has_names:
             return self._named(rows)
         if sparse.issparse(self._first):

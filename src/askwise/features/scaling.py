@@ -1,8 +1,12 @@
 """Putting numeric columns on one scale, so that no outlier or long tail sets the distances."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from askwise.core.types import Floats
+from askwise.io.records import Storable
 
 _CLIP = 5.0
 _SKEWED = 0.6
@@ -35,33 +39,38 @@ def _tail_warp(values: Floats) -> tuple[float, float] | None:
     return best
 
 
-class Scaler:
+@dataclass(frozen=True, eq=False)
+class Scaler(Storable):
     """Shortens long tails, standardises, soft-clips, and fills missing values with the mean."""
 
-    def __init__(self, matrix: Floats) -> None:
+    unit: Floats
+    warps: list[tuple[int, float, float]]  # a column, and the origin and width of its arcsinh
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, matrix: Floats) -> Self:
         finite = np.isfinite(matrix)
         # A power of two changes no digit, and keeps squares and cubes from overflowing.
-        self._unit = np.ldexp(1.0, -np.frexp(np.abs(np.where(finite, matrix, 0.0)).max(axis=0, initial=0))[1])
-        self._warps = {}
-        sample = matrix[:: len(matrix) // _STATISTICS_ROWS + 1] * self._unit
-        for place, column in enumerate(sample.T):
-            if warp := _tail_warp(column[np.isfinite(column)]):
-                self._warps[place] = warp
-        warped = np.where(finite, self._warped(matrix), 0.0)
+        unit = np.ldexp(1.0, -np.frexp(np.abs(np.where(finite, matrix, 0.0)).max(axis=0, initial=0))[1])
+        sample = matrix[:: len(matrix) // _STATISTICS_ROWS + 1] * unit
+        found = enumerate(_tail_warp(column[np.isfinite(column)]) for column in sample.T)
+        warps = [(place, *warp) for place, warp in found if warp]
+        warped = np.where(finite, _warped(matrix * unit, warps), 0.0)
         count = np.maximum(finite.sum(axis=0), 1)
-        self._mean = warped.sum(axis=0) / count
-        spread = np.sqrt((np.where(finite, warped - self._mean, 0.0) ** 2).sum(axis=0) / count)
-        self._spread = np.where(spread > 1e-12 * np.abs(self._mean), spread, np.maximum(np.abs(self._mean), self._unit))
+        mean = warped.sum(axis=0) / count
+        spread = np.sqrt((np.where(finite, warped - mean, 0.0) ** 2).sum(axis=0) / count)
+        return cls(unit, warps, mean, np.where(spread > 1e-12 * np.abs(mean), spread, np.maximum(np.abs(mean), unit)))
 
     def __call__(self, matrix: Floats) -> Floats:
-        scaled = self._warped(matrix)
-        scaled -= self._mean
-        scaled /= _CLIP * self._spread
+        scaled = _warped(matrix * self.unit, self.warps)
+        scaled -= self.mean
+        scaled /= _CLIP * self.spread
         clipped = _CLIP * np.tanh(np.clip(scaled, -20, 20).astype(np.float32))
         return np.nan_to_num(clipped, copy=False)
 
-    def _warped(self, matrix: Floats) -> Floats:
-        warped = matrix * self._unit
-        for place, (origin, width) in self._warps.items():
-            warped[:, place] = np.arcsinh((warped[:, place] - origin) / width)
-        return np.asarray(warped)
+
+def _warped(matrix: Floats, warps: list[tuple[int, float, float]]) -> Floats:
+    for place, origin, width in warps:
+        matrix[:, place] = np.arcsinh((matrix[:, place] - origin) / width)
+    return matrix

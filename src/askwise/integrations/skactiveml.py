@@ -6,7 +6,7 @@ import numpy as np
 from skactiveml.base import SingleAnnotatorPoolQueryStrategy
 from skactiveml.utils import MISSING_LABEL, is_labeled
 
-from askwise.learner.api import pick
+from askwise.api import pick
 
 
 class AskwiseSampling(SingleAnnotatorPoolQueryStrategy):  # type: ignore[misc]

@@ -39,6 +39,11 @@ def is_bound(cells: pl.Series) -> pl.Series:
     return cells.str.contains(_BOUND + r"\s*[-+]?[.,]?\d").fill_null(False)
 
 
+def is_upper_bound(cells: pl.Series) -> pl.Series:
+    """Find those of the bounds, such as ``<0.1``, below which the value lies."""
+    return cells.str.contains(r"^\s*[<≤]").fill_null(False)
+
+
 def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
     """Return NaN where a cell is no number. A bound gives its number; currency and % signs are passed over.
 

@@ -1,9 +1,27 @@
-"""What askwise's SQLite files share."""
+"""What askwise's stored files share."""
 
 import sqlite3
 from pathlib import Path
+from typing import Literal
 
 from askwise.core.errors import InputError
+from askwise.io.reading import blaming_file
+
+# SQLite keeps these in a file's header.
+CAMPAIGN_ID, STREAM_ID = b"askC", b"askS"
+_ID_PLACE = slice(68, 72)
+
+
+def stored_kind(path: Path) -> Literal["model", "campaign", "stream"]:
+    if not path.is_file():
+        raise InputError(f"There is no state file {path}.")
+    with blaming_file(path), path.open("rb") as file:
+        start = file.read(_ID_PLACE.stop)
+    if start.startswith(b"PK"):
+        return "model"
+    if start[_ID_PLACE] not in (CAMPAIGN_ID, STREAM_ID):
+        raise InputError(f"{path} is not a saved model, a campaign or the state file of a stream.")
+    return "campaign" if start[_ID_PLACE] == CAMPAIGN_ID else "stream"
 
 
 def read_header(db: sqlite3.Connection) -> tuple[int, int, int]:

@@ -1,7 +1,7 @@
 """Viewing users' frames and columns as polars, without needing pyarrow."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -107,3 +107,31 @@ def as_numbers(rows: Rows) -> Floats | None:
         return None
     values = np.asarray(rows)
     return values.astype(float, copy=False) if values.ndim == 2 and values.dtype.kind in "biuf" else None
+
+
+def column_names(rows: Rows) -> list[str]:
+    """Return nothing for rows whose columns have no names."""
+    if (columns := named_columns(rows)) is not None:
+        return list(columns)
+    frame = as_frame(rows[:1]) if isinstance(rows, list | tuple | np.ndarray) else None
+    return [] if frame is None else frame.columns
+
+
+def column_of(rows: Rows, name: str) -> pl.Series:
+    """Return one of the ``column_names``, without converting the others."""
+    columns: Any = named_columns(rows) or as_frame(rows)
+    return as_series(columns[name], name).alias(name)
+
+
+def without_columns(rows: Rows, names: Collection[str]) -> Rows:
+    """Drop those of these columns that the rows have, and keep the kind of container."""
+    if not names or not set(names) & set(column_names(rows)):
+        return rows
+    if is_into_dataframe(rows):
+        frame = nw.from_native(rows, eager_only=True)
+        return frame.drop([name for name in frame.columns if str(name) in names]).to_native()
+    if isinstance(rows, Mapping):
+        return {name: column for name, column in rows.items() if str(name) not in names}
+    if isinstance(rows[0], Mapping):
+        return [without_columns(row, names) for row in rows]
+    return np.delete(as_values(rows), [place for place, name in enumerate(column_names(rows)) if name in names], axis=1)

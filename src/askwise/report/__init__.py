@@ -1,1 +1,1 @@
-"""Pictures, drawn from results."""
+"""Results that show themselves: in sentences, as tables, as pictures and as a page."""

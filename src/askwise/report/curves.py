@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from askwise.core.errors import InputError
-from askwise.core.results import Simulation
 from askwise.core.types import Floats, Positions
 from askwise.io.writing import write_bytes
 
@@ -28,26 +27,6 @@ def draw_curve(axes: "Axes", labels: Positions, errors: Floats, name: str, colou
     axes.fill_between(labels, np.exp(mean - reach), np.exp(mean + reach), color=colour, alpha=0.15, linewidth=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-
-
-def learning_curves(simulation: Simulation) -> "Figure":
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
-
-    panels = {f"{simulation.measure} on held-out rows (lower is better)": simulation.errors}
-    if simulation.macro_f1:
-        panels["macro-F1 (higher is better)"] = simulation.macro_f1
-    figure = Figure(figsize=(1 + 5 * len(panels), 4.2), dpi=130, layout="constrained")
-    for place, (measure, curves) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(1, len(panels), place)
-        for number, (method, errors) in enumerate(curves.items()):
-            is_random = method == "random"
-            draw_curve(axes, simulation.labels, errors, method, GREY if is_random else COLOURS[number], is_random)
-        axes.set(xlabel="labels", ylabel=measure)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.axes[0].legend(frameon=False)
-    figure.suptitle(f"Learning {simulation.target}", parse_math=False)
-    return figure
 
 
 def picture_format(path: Path) -> str:

@@ -95,3 +95,21 @@ def check_page(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, so end {path} in .html.")
     check_destination(path, [], table=False)
+
+
+class Displayed:
+    """A result that has a page, which is also how it shows in a notebook."""
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Return each picture as a matplotlib figure."""
+        return self._page().figures()
+
+    def report(self, path: str | Path) -> None:
+        """Write a page that opens offline."""
+        self._page().write(Path(path))
+
+    def _repr_html_(self) -> str:
+        return self._page().html(whole=False)

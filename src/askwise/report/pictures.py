@@ -1,11 +1,12 @@
 """The pictures of a batch and of a campaign."""
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from askwise.core.results import Check, Insight, Outlook, Status
+from askwise.core.results import Check, Insight, Outlook
 from askwise.core.types import Floats
 from askwise.report.curves import COLOURS, GREY
 
@@ -93,23 +94,23 @@ def predicted_against_measured(check: Check) -> Figure:
     return figure
 
 
-def round_errors(status: Status) -> Figure:
-    figure, axes = _panel("labels before the round", status.measure)
+def round_errors(rounds: pl.DataFrame, measure: str) -> Figure:
+    figure, axes = _panel("labels before the round", measure)
     lines = (
         ("error", "o-", COLOURS[1], "on the picked rows"),
         ("estimated_error", "o--", COLOURS[0], "estimated for all candidates"),
     )
     for column, style, colour, name in lines:
-        axes.plot(status.rounds["labels_before"], status.rounds[column], style, color=colour, label=name)
+        axes.plot(rounds["labels_before"], rounds[column], style, color=colour, label=name)
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.legend(frameon=False, loc="lower left")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
-def round_hits(status: Status) -> Figure:
+def round_hits(rounds: pl.DataFrame) -> Figure:
     figure, axes = _panel("round", "hits")
-    axes.bar(status.rounds["round"], status.rounds["hits"], color=COLOURS[2])
+    axes.bar(rounds["round"], rounds["hits"], color=COLOURS[2])
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_locator(MaxNLocator(integer=True))
     return figure

@@ -5,25 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
-import polars as pl
 
 from askwise.core.errors import listed
-from askwise.core.results import Audit, Batch, ErrorEstimate, Outlook, Simulation, Status
+from askwise.core.results import ErrorEstimate, Outlook
 from askwise.data.columns import Column
-from askwise.data.study import Study
+from askwise.features.kinds.catalogue import KINDS, is_described
+from askwise.problem.problem import Problem
 
 _MOST_NAMES = 40
-_KINDS = {
-    "number": "Numbers",
-    "category": "Categories",
-    "date": "Dates",
-    "smiles": "Molecules (SMILES)",
-    "sequence": "Sequences",
-    "mutations": "Mutations",
-    "text": "Text",
-    "image": "Images",
-    "embedding": "Embeddings",
-}
 
 
 def amount(value: float, measure: str) -> str:
@@ -35,21 +24,29 @@ def amount(value: float, measure: str) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if 100 <= value < 1e12 else f"{value:.3g}"
 
 
-def study_lines(study: Study) -> list[str]:
-    examples = study.examples
-    labelled = examples.labelled
-    failed = examples.failed & ~labelled
-    counts = {"labelled": labelled, "pending": study.pending & ~labelled & ~failed, "failed": failed}
-    if not examples.origin:
-        counts["already in the table"] = study.excluded & ~np.any(list(counts.values()), axis=0)
+def problem_lines(problem: Problem) -> list[str]:
+    labelled = problem.labelled
+    failed = problem.failed & ~labelled
+    counts = {"labelled": labelled, "pending": problem.mask(problem.pending) & ~labelled & ~failed, "failed": failed}
+    if problem.store is None:
+        counts["already in the table"] = problem.mask(problem.repeats) & ~np.any(list(counts.values()), axis=0)
     sums = {name: int(rows.sum()) for name, rows in counts.items()}
-    sums["candidates"] = len(examples.origin.store if examples.origin else examples) - sum(sums.values())
+    sums["candidates"] = problem.total - sum(sums.values())
     lines = ["Rows: " + ", ".join(f"{count:,} {name}" for name, count in sums.items() if count) + "."]
-    for target in examples.targets:
+    for target in problem.observations:
         if target.labelled.any():
-            classes = f"classes {listed(target.classes, 8)}" if target.task == "classification" else "a number"
-            lines.append(f"Target: {target.name} ({classes}).")
-    return lines + column_lines(study.columns)
+            lines.append(
+                f"Target: {target.name} ({f'classes {listed(target.classes, 8)}' if target.classify else 'a number'})."
+            )
+    return lines + column_lines(problem.columns)
+
+
+def column_notes(columns: list[Column]) -> list[str]:
+    """Return only what would surprise someone who has the table before them."""
+    described = [f"{column.name} ({column.role})" for column in columns if is_described(column)]
+    unused = [f"{column.name} ({column.role})" for column in columns if not column.kind]
+    headings = {"Read by their kind": described, "Not used as askwise's features": unused}
+    return [f"{heading}: {listed(names, 20)}." for heading, names in headings.items() if names]
 
 
 def column_lines(columns: list[Column]) -> list[str]:
@@ -64,7 +61,7 @@ def column_lines(columns: list[Column]) -> list[str]:
         else:
             unused[column.role].append(column.name)
     # A column with a remark must not be among those that a long list leaves out.
-    lines = [f"{_KINDS[kind]}: {listed(_remarks_first(names), _MOST_NAMES)}." for kind, names in by_kind.items()]
+    lines = [f"{KINDS[kind].title}: {listed(_remarks_first(names), _MOST_NAMES)}." for kind, names in by_kind.items()]
     lines += [f"Not used ({role}): {listed(names, _MOST_NAMES)}." for role, names in unused.items()]
     return lines
 
@@ -114,45 +111,6 @@ def outlook_lines(outlook: Outlook, more_labels: int) -> list[str]:
     return lines
 
 
-def batch_lines(batch: Batch) -> list[str]:
-    lines = [f"Method: {batch.method}."]
-    lines += [] if batch.spent is None else [f"The {len(batch):,} rows cost {batch.spent:,.10g}."]
-    if batch.seeks:
-        return lines + [error_line(outlook.error) for outlook in batch.outlooks]
-    for outlook in batch.outlooks:
-        lines += outlook_lines(outlook, len(batch))
-    if batch.gain.any() and len(batch) >= 8 and all(outlook.error.informative for outlook in batch.outlooks):
-        lines.append(f"The first {batch.diminishing_after:,} of the {len(batch):,} rows bring 80% of the batch's gain.")
-    return lines
-
-
-def simulation_lines(simulation: Simulation) -> list[str]:
-    seeds, measure = len(simulation.errors["random"]), simulation.measure
-    lines = [f"After {simulation.labels[-1]:,} labels, over {seeds} replay{'s' * (seeds > 1)}:"]
-    for method, errors in simulation.errors.items():
-        f1 = f", macro-F1 {simulation.macro_f1[method][:, -1].mean():.3f}" if simulation.macro_f1 else ""
-        lines.append(f"  {method}: {measure} {amount(np.exp(np.log(errors[:, -1] + 1e-300).mean()), measure)}{f1}")
-    lines.append(f"  no model: {measure} {amount(simulation.baseline, measure)}")
-    if not simulation.learned:
-        return [
-            *lines,
-            f"No gain: with these columns, no method predicts {simulation.target} better than a constant.",
-        ]
-    for method, saving in simulation.savings.items():
-        interval = f"90% interval {saving.low:.1f} to {saving.high:.1f}" if seeds > 1 else "one replay, so no interval"
-        verdict = f"random picks need {saving.ratio:.1f} times the labels for the same error ({interval})"
-        lines.append(
-            f"Saving of {method}: {verdict}." if saving.is_gain else f"No gain is proven for {method}: {verdict}."
-        )
-    return lines
-
-
-def audit_lines(audit: Audit) -> list[str]:
-    if audit.suspects:
-        return [f"{audit.suspects:,} of {len(audit):,} labels stand out. They come first in the list."]
-    return [f"None of the {len(audit):,} labels stands out. The list starts with the least expected."]
-
-
 def stream_lines(counts: Mapping[str, int], efficiency: float) -> list[str]:
     """``counts`` holds the rows by source, and those that were out of the domain or taken from the state."""
     total = sum(counts[source] for source in ("model", "teacher", "given", "failed"))
@@ -166,37 +124,6 @@ def stream_lines(counts: Mapping[str, int], efficiency: float) -> list[str]:
     }
     lines += [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
     return lines + [f"The model was wrong on {efficiency:.0%} of the rows that it asked about."] * (efficiency >= 0)
-
-
-def status_lines(status: Status) -> list[str]:
-    lines = ["Rows: " + ", ".join(f"{count:,} {state}" for state, count in status.counts.items() if count) + "."]
-    errors = [amount(error, status.measure) for error in status.rounds["error"].drop_nulls()]
-    if status.aim:
-        best = (
-            f" The best so far is {status.best[status.target][0]}."
-            if status.best.height and status.measure == "RMSE"
-            else ""
-        )
-        return [*lines, f"Seeking {status.aim}: {status.hits:,} hits.{best}"]
-    if errors:
-        lines.append(f"The {status.measure} for {status.target} on each round's picks: {', '.join(errors[-12:])}.")
-    estimates = status.rounds["estimated_error"].drop_nulls()[-1:]
-    return lines + [
-        f"Over all candidates it was last estimated at {amount(value, status.measure)}." for value in estimates
-    ]
-
-
-def status_text(status: Status) -> str:
-    """Return the whole status for a terminal, in which no cell can act as a control code."""
-    rounds = status.rounds.with_columns(pl.col(pl.Float64).round_sig_figs(4)).tail(20)
-    parts = [*status_lines(status), status.advice]
-    for title, table in ("Rounds:", rounds), ("The best rows so far:", status.best):
-        names = [values.name for values in table if values.count() and not values.dtype.is_nested()]
-        names = names if len(names) <= 9 else list(dict.fromkeys([*names[:5], status.target, names[-1]]))
-        columns = [[name, *(cell[:40] for cell in table[name].cast(pl.String).fill_null(""))] for name in names]
-        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-        parts += ["", title, *("  ".join(line).rstrip() for line in zip(*padded, strict=True))] * bool(names)
-    return "".join(harmless(part) + "\n" for part in parts)
 
 
 def harmless(line: str) -> str:

@@ -5,53 +5,34 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from askwise.core.results import Audit, Batch, Forecast, Passage, Simulation
+from askwise.core.results import Forecast, Passage
 from askwise.core.types import Positions, Values
-from askwise.data.study import Study
 from askwise.io.cells import is_missing
 from askwise.io.frames import as_series
 from askwise.io.headers import OWN_PREFIX, ROW_COLUMN, is_own, loose
+from askwise.problem.problem import Problem
 
 
-def batch_table(study: Study, batch: Batch) -> pl.DataFrame:
-    typed = study.completed(batch.picked, batch.rows) if study.examples.origin else study.typed_at(batch.rows)
-    table = annotated(study, typed, batch.rows, {"prediction": batch.prediction, "uncertainty": batch.uncertainty})
-    positions = study.examples.positions
-    # Marks such as "NA" go too, so that the cell is ready to type in.
-    blanked = [
-        pl.when(pl.Series(np.isin(batch.rows, positions[target.labelled]))).then(table[target.name]).alias(target.name)
-        for target in study.examples.targets
-    ]
-    return table.with_columns(*blanked, result_column("gain", batch.gain, 4))
-
-
-def audit_table(study: Study, audit: Audit) -> pl.DataFrame:
-    table = annotated(study, study.typed_at(audit.rows), audit.rows, {"prediction": audit.prediction})
-    return table.with_columns(
-        result_column("suspicion", audit.suspicion, 4), result_column("influence", audit.influence, 4)
-    )
-
-
-def forecast_table(study: Study, typed: pl.DataFrame, rows: Positions, forecasts: list[Forecast]) -> pl.DataFrame:
+def forecast_table(typed: pl.DataFrame, rows: Positions, forecasts: list[Forecast], targets: int) -> pl.DataFrame:
     columns = []
     for forecast in forecasts:
         results = {"prediction": forecast.prediction, "uncertainty": forecast.uncertainty}
         results |= zip(("low", "high"), forecast.interval.T, strict=False)
         chances = zip(forecast.classes, forecast.probabilities.round(6).T, strict=True)
         results |= {f"probability_{label}": values for label, values in chances}
-        suffix = f"_{forecast.target}" if len(study.examples.targets) > 1 else ""
+        suffix = f"_{forecast.target}" if targets > 1 else ""
         columns += [result_column(name + suffix, values) for name, values in results.items()]
-    return annotated(study, typed, rows, {}).with_columns(columns)
+    return typed.with_columns(pl.Series(ROW_COLUMN, rows + 1), *columns)
 
 
-def annotated(study: Study, typed: pl.DataFrame, rows: Positions, results: Mapping[str, Values]) -> pl.DataFrame:
+def annotated(problem: Problem, typed: pl.DataFrame, rows: Positions, results: Mapping[str, Values]) -> pl.DataFrame:
     """Add the row number and each result, which has a column per target if there are several."""
     columns = [pl.Series(ROW_COLUMN, rows + 1)]
     for name, values in results.items():
         if values.ndim == 1:
             columns.append(result_column(name, values))
         else:
-            targets = zip(study.examples.targets, values.T, strict=True)
+            targets = zip(problem.observations, values.T, strict=True)
             columns += [result_column(f"{name}_{target.name}", part) for target, part in targets]
     return typed.with_columns(columns)
 
@@ -92,17 +73,6 @@ def with_answers(table: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
         )
     table = table.with_columns(filled)
     return table.select(sorted(table.columns, key=is_own))
-
-
-def simulation_table(simulation: Simulation) -> pl.DataFrame:
-    parts = []
-    for method, errors in simulation.errors.items():
-        replays, rounds = np.indices(errors.shape).reshape(2, -1)
-        columns = {"replay": replays + 1, "labels": simulation.labels[rounds], "error": errors.ravel()}
-        if simulation.macro_f1:
-            columns["macro_f1"] = simulation.macro_f1[method].ravel()
-        parts.append(pl.DataFrame({"method": [method] * errors.size, **columns}))
-    return pl.concat(parts).with_columns(pl.col(pl.Float64).round_sig_figs(6))
 
 
 def result_column(name: str, values: Values, digits: int = 6) -> pl.Series:

@@ -6,6 +6,7 @@ import io
 import polars as pl
 
 from askwise.data.columns import Column
+from askwise.features.kinds.catalogue import read_column
 
 
 def data_address(data: bytes, kind: str) -> str:
@@ -16,7 +17,7 @@ def thumbnails(column: Column, cells: pl.Series, side: int) -> list[str] | None:
     """Return an address for each cell, empty where it cannot be read; or None if the column has no pictures."""
     if column.kind not in ("smiles", "image"):
         return None
-    return [(_molecule if column.kind == "smiles" else _image)(cell, side) for cell in column.read(cells)]
+    return [(_molecule if column.kind == "smiles" else _image)(cell, side) for cell in read_column(column, cells)]
 
 
 def _molecule(smiles: str, side: int) -> str:
@@ -33,7 +34,7 @@ def _molecule(smiles: str, side: int) -> str:
 
 
 def _image(path: str, side: int) -> str:
-    from askwise.features.kinds.pretrained import open_picture
+    from askwise.features.describers.pretrained import open_picture
 
     if (picture := open_picture(path)) is None:
         return ""

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from askwise.core.errors import listed
 from askwise.core.seeds import generator
 from askwise.core.types import Floats
-from askwise.data.targets import Target
+from askwise.data.observations import Observations
 from askwise.io.rows import take_rows
 
 _ROWS = 6_000
@@ -19,7 +19,7 @@ _MAX_COLUMNS = 500
 _LEFT = {"classification": 0.1, "regression": 0.01}
 
 
-def leak_notes(plain: Any, target: Target) -> list[str]:
+def leak_notes(plain: Any, target: Observations) -> list[str]:
     """``plain`` holds the unscaled feature columns of labelled rows."""
     if sparse.issparse(plain) or plain.shape[1] > _MAX_COLUMNS:
         return []

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from askwise.core.results import Saving
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
+from askwise.report.simulation import Saving
 
 _RESAMPLES = 500
 

@@ -1,33 +1,34 @@
 """Replaying a labelled table, to see how many labels askwise would have saved on it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from askwise.core.errors import InputError, require_choice, require_count
-from askwise.core.executor import map_jobs, using_workers
+from askwise.acquisition.catalogue import find_method
+from askwise.core.errors import InputError, require_count
+from askwise.core.executor import map_jobs, one_thread, using_workers
+from askwise.core.options import BatchRequest, Compute, Modelling, Reading, with_options
 from askwise.core.progress import listening
-from askwise.core.results import Batch, Simulation
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
-from askwise.data.at_hand import at_hand
-from askwise.data.columns import Column, Hints
 from askwise.data.dataset import Dataset
 from askwise.data.duplicates import join_groups, number_by_first_row
-from askwise.features.featurizer import Featurizer, columns_of
-from askwise.features.pool import Chunk, Pool
-from askwise.learner.api import read_arguments
-from askwise.learner.choosing import Offer, pick_offered
-from askwise.learner.learner import Learner
-from askwise.learner.order import Order
-from askwise.learner.picking import METHODS
+from askwise.features.featurizer import Featurizer
+from askwise.features.kinds.catalogue import is_described
+from askwise.features.points import Points
+from askwise.io.frames import without_columns
+from askwise.model import fit_model
+from askwise.pipeline import pick_batch, prepare
+from askwise.problem.problem import Problem
+from askwise.report.simulation import Simulation
 from askwise.simulation.leaks import leak_notes
 from askwise.simulation.replay import MAX_POOL_ROWS, Known, Split, error_of, macro_f1, replay, split_rows
 from askwise.simulation.saving import saving_with_interval, typical_curve
+from askwise.surrogates.surrogate import Surrogate
 
 LEAST_ROWS = 40
 _USUAL_BATCH = 64
@@ -36,35 +37,29 @@ _USUAL_BATCH = 64
 class Askwise:
     """askwise as a player. It takes the rows, weights and groups from ``table``, but never its labels."""
 
-    def __init__(
-        self, table: Dataset, model: Any, method: str, columns: list[Column] | None, known: Known, goal: Any = "learn"
-    ) -> None:
+    def __init__(self, table: Problem, surrogate: Surrogate, method: str, known: Known, goal: Any = "learn") -> None:
         visible = table.take(np.concatenate([known.labelled, known.candidates]))
-        target = visible.targets[0]
-        values = np.concatenate([known.labels, np.full(len(known.candidates), np.nan)])
-        self._seen = np.unique(known.labels).astype(int) if target.task == "classification" else None
+        target, values = visible.observations[0], np.concatenate([known.labels, np.full(len(known.candidates), np.nan)])
+        self._seen = np.unique(known.labels).astype(int) if target.classify else None
         if self._seen is not None:
             # Not even the names of classes that have yet to be found are shown.
             values[: len(known.labels)] = np.searchsorted(self._seen, known.labels)
             target = replace(target, classes=target.classes[self._seen])
-        self.learner = Learner(
-            replace(visible, targets=[replace(target, values=values)]), model, known.seed, columns=columns
-        )
+        self._problem = replace(visible, observations=[target.with_values(values)])
+        with one_thread():
+            self.model, self.points = fit_model(self._problem, surrogate, known.seed)
         self._method, self._goal, self._labelled = method, goal, len(known.labelled)
 
     def predict(self, rows: Rows) -> Values:
-        predictions = self.learner.predict(rows)
-        return (
-            predictions if self._seen is None else self._seen[(predictions[:, None] == self.learner.classes).argmax(1)]
-        )
+        with one_thread():
+            (predictions,) = self.model.predictions(self.model.featurizer.transform(rows))
+        classes = self.model.observations[0].classes
+        return predictions if self._seen is None else self._seen[(predictions[:, None] == classes).argmax(1)]
 
     def choose(self, n: int) -> Positions:
-        pool = self.learner.pool
-        candidates, nothing = np.arange(self._labelled, len(pool)), Chunk(pool, np.arange(0))
-        self.batch: Batch = pick_offered(
-            self.learner, Offer(pool, candidates), nothing, Order(n, self._goal, self._method)
-        )
-        return self.batch.rows - self._labelled
+        with one_thread():
+            batch = pick_batch(self.model, self._problem, self.points, BatchRequest(n, self._goal, method=self._method))
+        return batch.rows - self._labelled
 
 
 @dataclass(frozen=True)
@@ -74,6 +69,7 @@ class Schedule:
     rounds: int
 
 
+@with_options(Modelling, Reading, Compute, without=["predictions", "device"])
 def simulate(
     X: Rows,
     y: Any,
@@ -86,62 +82,54 @@ def simulate(
     start: int | None = None,
     rounds: int = 7,
     seeds: int = 5,
-    groups: Any = None,
-    sample_weight: Any = None,
-    fit_params: Mapping[str, Any] | None = None,
-    non_numeric: str | None = None,
-    workers: int | None = None,
-    scheduler: Any = None,
+    **options: Any,
 ) -> Simulation:
     """Compare each of ``methods`` with random picks for the same model, on the rows that have a label.
 
     Each of ``seeds`` replays holds out a quarter of the rows, labels ``start`` others at random, then picks
     ``rounds`` batches of ``n``. Both sizes are 64 unless the table is too small for that.
     """
-    with using_workers(workers, scheduler):
-        model, examples = read_arguments(at_hand(X, y, {}), model, task, groups, sample_weight, fit_params, non_numeric)
-        return simulate_examples(examples, model, methods, n, start, rounds, seeds, seed)
+    options |= {"model": model, "task": task, "seed": seed}
+    with using_workers(options.get("workers"), options.get("scheduler")):
+        problem, surrogate = prepare(X, y, Reading.of(options), Modelling.of(options))
+        return simulate_problem(problem, surrogate, methods, n, start, rounds, seeds, seed)
 
 
-def simulate_examples(
-    examples: Dataset,
-    model: Any,
+def simulate_problem(
+    problem: Problem,
+    surrogate: Surrogate,
     methods: Sequence[str],
     n: int | None,
     start: int | None,
     rounds: int,
     seeds: int,
     seed: int,
-    columns: list[Column] | None = None,
 ) -> Simulation:
     methods = [*dict.fromkeys([*([methods] if isinstance(methods, str) else methods), "random"])]
     for method in methods:
-        require_choice("method", method, METHODS)
+        find_method(method)
     for name, count in {"n": n, "start": start, "rounds": rounds, "seeds": seeds}.items():
         require_count(name, 1 if count is None else count)
-    if len(examples.targets) > 1:
+    if len(problem.observations) > 1:
         raise InputError("A simulation takes one target. Run it for each in turn.")
-    if (labelled := np.flatnonzero(examples.labelled)).size < LEAST_ROWS:
+    if (labelled := np.flatnonzero(problem.labelled)).size < LEAST_ROWS:
         raise InputError(f"A simulation needs at least {LEAST_ROWS} labelled rows, and there are {len(labelled)}.")
-    columns = columns or columns_of(examples.X, examples.labelled, not isinstance(model, str), Hints())
-    table = examples.take(labelled)
-    features = Featurizer(table.X, table.labelled, np.empty((0, 1)), columns)
-    if (unreadable := Pool(table.X, features).unreadable).any():
-        table = table.take(np.flatnonzero(~unreadable))
-    target, pool = table.targets[0], Pool(table.X, features)
-    notes = [
-        *leak_notes(pool.plain.drop(features.encoders) if features.encoders else pool.plain, target),
-        *target.notes,
-    ]
+    table = problem.take(labelled)
+    view = surrogate.prepared(lambda: Dataset(without_columns(table.rows, table.hidden), []), seed)[1]
+    _, points = Featurizer.fit_transform(table.rows, table.columns, view=view, hidden=table.hidden)
+    if (unreadable := points.unreadable).any():
+        table, points = table.take(np.flatnonzero(~unreadable)), points[~unreadable]
+    (target,) = table.observations
+    ordinary = without_columns(points.typed, [column.name for column in table.columns if is_described(column)])
+    notes = [*leak_notes(ordinary, target), *target.notes]
     notes += [f"{unreadable.sum():,} rows cannot be read, and were left out."] * bool(unreadable.any())
-
-    groups = _groups(pool, table.groups, notes)
+    groups = _groups(points, target.group, notes)
     run_seeds = [child_seed(seed, "replay", run) for run in range(seeds)]
     most = max(MAX_POOL_ROWS, 3 * ((start or 0) + rounds * (n or 0)))
     splits = [split_rows(groups, run_seed, most) for run_seed in run_seeds]
     schedule = _schedule(min(len(split.pool) for split in splits), start, n, rounds)
     jobs = [(method, *run) for method in methods for run in zip(splits, run_seeds, strict=True)]
-    job = partial(_replayed, table, model, features.columns or None)
+    job = partial(_replayed, table, surrogate)
 
     began = time.perf_counter()
     with using_workers(1), listening():
@@ -173,10 +161,10 @@ def simulate_examples(
     )
 
 
-def _groups(pool: Pool, stated: Positions | None, notes: list[str]) -> Positions:
+def _groups(points: Points, stated: Positions | None, notes: list[str]) -> Positions:
     """Keep the user's groups on one side of the split, and replicates too if enough distinct rows remain."""
-    stated = np.arange(len(pool)) if stated is None else number_by_first_row(stated)
-    joined = join_groups(stated, number_by_first_row(pool.hashes))
+    stated = np.arange(len(points)) if stated is None else number_by_first_row(stated)
+    joined = join_groups(stated, number_by_first_row(points.hashes))
     if np.bincount(stated).max() > len(stated) / 2:
         raise InputError("One group holds more than half of the labelled rows, so none can be held out fairly.")
     if np.bincount(joined).max() > max(len(joined) / 8, np.bincount(stated).max()):
@@ -194,14 +182,14 @@ def _schedule(available: int, start: int | None, n: int | None, rounds: int) -> 
     return Schedule(start, n, min(rounds, (available - start) // n))
 
 
-def _replayed(
-    table: Dataset, model: Any, columns: list[Column] | None, schedule: Schedule, job: tuple[str, Split, int]
-) -> Floats:
+def _replayed(table: Problem, surrogate: Surrogate, schedule: Schedule, job: tuple[str, Split, int]) -> Floats:
     """Return rounds x (error, macro-F1)."""
     method, split, seed = job
-    y, classify = table.targets[0].values, table.targets[0].task == "classification"
-    contender = partial(Askwise, table, model, method, columns)
-    rounds = replay(contender, table.X, y, split, start=schedule.start, n=schedule.n, rounds=schedule.rounds, seed=seed)
+    y, classify = table.observations[0].values, table.observations[0].task == "classification"
+    contender = partial(Askwise, table, surrogate, method)
+    rounds = replay(
+        contender, table.rows, y, split, start=schedule.start, n=schedule.n, rounds=schedule.rounds, seed=seed
+    )
     truth = y[split.test]
     return np.array(
         [

@@ -47,7 +47,7 @@ class Committee:
         if callable(self.fixed):
             return np.asarray(self.fixed(rows), dtype=float)
         if isinstance(self.fixed, HalfSample):
-            return np.asarray((self.fixed.assess(rows)[1] / unit).sum(axis=1))
+            return np.asarray((self.fixed.moments(rows)[1] / unit).sum(axis=1))
         outputs = [model_outputs(member, rows, classes) for member in self.fixed]
         for student in (student for student in self.students if student.is_trained):
             own = student.opinion(rows).outputs

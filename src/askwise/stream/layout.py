@@ -9,15 +9,18 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed
+from askwise.core.options import Reading
 from askwise.core.types import Floats, Task, Values
-from askwise.data.columns import RICH_KINDS, Column, Hints, describe_columns, for_python
+from askwise.data.columns import Column
 from askwise.data.matching import canonical
-from askwise.data.request import Request, find_all, stated_roles, target_names
 from askwise.data.targets import read_target
-from askwise.features.encoding import Categories, number_matrix
+from askwise.features.kinds.catalogue import is_described, read_column
+from askwise.features.ordinary import Categories, number_matrix
+from askwise.features.roles import Hints, describe_columns
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
 from askwise.io.headers import loose
+from askwise.problem.stated import find_all, stated_roles, target_names
 
 _FEW_LABELS = 20
 _SMALL_NUMBER = 30
@@ -26,28 +29,24 @@ _SMALL_NUMBER = 30
 class Layout:
     """Settled by the first rows, though a later row may vary in a column that they do not, or have a new category."""
 
-    def __init__(self, head: pl.DataFrame, request: Request, has_teacher: bool) -> None:
-        self.targets = (target_names if has_teacher else find_all)(request.targets, head)
-        self.roles = stated_roles(request, head, self.targets)
+    def __init__(self, head: pl.DataFrame, targets: Sequence[str], reading: Reading, has_teacher: bool) -> None:
+        self.targets = (target_names if has_teacher else find_all)(targets, head.columns)
+        self.roles = stated_roles(reading, head.columns, self.targets)
         self.task: Task | None = None
         self.spellings: dict[str, str] = {}
-        self.cells = {"decimal": request.decimal, "non_numeric": request.non_numeric, "classes": list(request.classes)}
+        self.cells = {"decimal": reading.decimal, "non_numeric": reading.non_numeric, "classes": list(reading.classes)}
         self.columns: list[Column] = []
         offered = self.plain(head).drop(*self.roles, *self.targets, strict=False)
         everything = np.ones(head.height, dtype=bool)
-        if request.features:
-            self.columns = describe_columns(offered, everything, trusted=True)
-        else:
-            self.columns = for_python(offered, everything, False, Hints())
+        self.columns = describe_columns(offered, everything, Hints(are_features=bool(reading.features)))
         self.columns = [
-            Column(c.name, None, f"{c.kind}, which streams do not read") if c.kind in RICH_KINDS else c
-            for c in self.columns
+            Column(c.name, None, f"{c.kind}, which streams do not read") if is_described(c) else c for c in self.columns
         ]
         if not (used := [column for column in self.columns if column.kind]):
             roles = listed(f"{column.name!r} ({column.role})" for column in self.columns) or "there are none"
             raise InputError(f"No column can serve as a feature: {roles}. Name some with --features.")
         self.categories = {
-            column.name: Categories(column.read(offered[column.name]), more_to_come=True)
+            column.name: Categories.fit(read_column(column, offered[column.name]), more_to_come=True)
             for column in used
             if column.kind == "category"
         }
@@ -63,7 +62,7 @@ class Layout:
         used = [column for column in self.columns if column.kind]
         if absent := [column.name for column in used if column.name not in plain.columns]:
             raise InputError(f"These rows lack columns that the stream began with: {listed(map(repr, absent))}.")
-        typed = pl.DataFrame([column.read(plain[column.name]) for column in used])
+        typed = pl.DataFrame([read_column(column, plain[column.name]) for column in used])
         flags = [encoder(typed[name]) for name, encoder in self.categories.items()]
         rows = np.hstack([number_matrix(typed), *flags], dtype=float)
         return np.where(np.abs(rows) < 1e150, rows, np.nan)
@@ -75,7 +74,7 @@ class Layout:
             return labels
         options: dict[str, Any] = {"non_numeric": self.cells["non_numeric"], "keep": self.cells["classes"]}
         task = self.task or stated_task
-        targets = [read_target(plain[name], name, task, typed_by_hand=True, **options) for name in self.targets]
+        targets = [read_target(plain[name], name, task, from_file=True, **options) for name in self.targets]
         known = np.flatnonzero(np.all([target.labelled for target in targets], axis=0))
         if len(known) and self.task is None:
             given = [target.take(known).as_given().tolist() for target in targets]

@@ -12,7 +12,7 @@ import numpy as np
 from askwise.core.results import Passage
 from askwise.core.types import Values
 from askwise.data.columns import Column
-from askwise.features.encoding import Categories
+from askwise.features.ordinary import Categories
 from askwise.stream.assessor import Assessor
 from askwise.stream.committee import Committee
 from askwise.stream.gate import Gate, Limits
@@ -70,7 +70,10 @@ def put_together(tree: Any, arrays: list[Values]) -> Any:
     if "class" in tree:
         value: object = object.__new__(_CLASSES[tree["class"]])
         restore = value.__setstate__ if isinstance(value, Delayed) else vars(value).update
-        restore(put_together({"dict": tree["dict"]}, arrays))
+        attributes = put_together({"dict": tree["dict"]}, arrays)
+        if isinstance(value, Categories):
+            attributes = {name.lstrip("_"): own for name, own in attributes.items() if name != "width"}
+        restore(attributes)
         return value
     ((kind, content),) = tree.items()
     if kind == "array":

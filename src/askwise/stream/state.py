@@ -14,11 +14,11 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 from askwise.core.types import Floats, Values
-from askwise.io.database import read_header, require_known_version
+from askwise.io.database import STREAM_ID, read_header, require_known_version
 from askwise.stream.snapshot import put_together, take_apart
 
 FORMAT_VERSION = 1
-_APPLICATION = int.from_bytes(b"askS")
+_APPLICATION = int.from_bytes(STREAM_ID)
 _BLOB_BYTES = 2**26
 _SCHEMA = f"""
 BEGIN EXCLUSIVE;

@@ -9,6 +9,7 @@ from scipy import sparse
 from askwise.core.errors import InputError
 from askwise.core.seeds import child_seed
 from askwise.core.types import Floats, Positions, Rows, Values
+from askwise.design.arrays import softmax
 from askwise.io.rows import join_rows
 from askwise.surrogates.deep.estimator import as_estimator
 from askwise.surrogates.kalman.estimators import KalmanEstimator
@@ -17,7 +18,6 @@ from askwise.surrogates.kalman.updates import through_softmax
 from askwise.surrogates.own.copies import seeded_copy
 from askwise.surrogates.own.fit import task_of
 from askwise.surrogates.own.outputs import blaming
-from askwise.surrogates.training_set import softmax
 
 
 class Opinion:

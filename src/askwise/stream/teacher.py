@@ -17,6 +17,7 @@ import polars as pl
 
 from askwise.core.errors import AskwiseError, InputError
 from askwise.data.columns import Column
+from askwise.features.kinds.catalogue import read_column
 from askwise.io.writing import flat_cells
 from askwise.stream.rows import read_label
 
@@ -101,7 +102,7 @@ class Program:
 
 def questions_for(plain: pl.DataFrame, columns: list[Column], targets: list[str]) -> pl.DataFrame:
     """Return what a teacher is sent: every column but the targets, with the numbers as numbers."""
-    numbers = [column.read(plain[column.name]) for column in columns if column.kind == "number"]
+    numbers = [read_column(column, plain[column.name]) for column in columns if column.kind == "number"]
     others = [
         flat_cells(values).cast(pl.String)
         for values in plain

@@ -1,79 +1,51 @@
-"""The default model: members of several families, weighted by their held-out error."""
+"""One target's ensemble: members of several families, weighted by their out-of-fold error."""
 
-import copy
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy.optimize import nnls
 
 from askwise.core.executor import chunks, map_fits, map_threads
 from askwise.core.types import Floats
-from askwise.features.points import Points
-from askwise.surrogates.kernels.likelihood import most_likely_kernel
-from askwise.surrogates.kernels.similarity import SimilarityProcess
+from askwise.features.features import Features
+from askwise.io.records import Storable
 from askwise.surrogates.members.boosting import FoldBoosting
 from askwise.surrogates.members.discriminant import Discriminant
-from askwise.surrogates.members.gaussian_process import GaussianProcess, KernelMachine
+from askwise.surrogates.members.gaussian_process import (
+    KernelRegression,
+    fit_kernel_machine,
+    fit_process,
+    fit_similarity_process,
+)
+from askwise.surrogates.members.networks import FoldNetworks
 from askwise.surrogates.members.trees import FoldTrees
-from askwise.surrogates.network.training import FoldNetworks
 from askwise.surrogates.training_set import Member, TrainingSet
 
-LEAST_ROWS = 4
 _EQUAL_SHARE = 0.15
 _OUTCLASSED = 4
 _CHUNK_ROWS = 1_024
-_FAST = ("networks", "forest", "similarity kernel")
 # These members cost classes x columns² or classes x trees, and do little with very many classes.
 _MAX_CLASSES_FOR_ALL = 40
 
-
-class Average:
-    """What can be said with almost no labels, or labels that are all the same."""
-
-    def __init__(self, training: TrainingSet) -> None:
-        self._mean = np.average(training.Y, axis=0, weights=training.weights)
-        self.out_of_fold = np.broadcast_to(self._mean, training.Y.shape)
-
-    def __call__(self, X: Floats) -> Floats:
-        return np.broadcast_to(self._mean, (1, len(X), len(self._mean)))
-
-
-def can_learn(training: TrainingSet) -> bool:
-    return len(training) >= LEAST_ROWS and bool(np.ptp(training.Y, axis=0).any() and np.ptp(training.X, axis=0).any())
-
-
-def _process(training: TrainingSet) -> Member:
-    smoothness, steps = ((False,), 15) if training.classify else ((True, False), 25)
-    return GaussianProcess(training, smoothness, steps)
-
-
-def _networks(training: TrainingSet) -> Member:
-    # Starting from the columns that a kernel finds relevant saves the networks many steps.
-    relevance = most_likely_kernel(training.head(256), (not training.classify,), steps=10).relevance
-    return FoldNetworks(training, np.sqrt(relevance / relevance.mean()))
-
-
 FAMILIES: dict[str, Callable[[TrainingSet], Member]] = {
-    "Gaussian process": _process,
-    "similarity kernel": SimilarityProcess,
-    "networks": _networks,
-    "boosting": FoldBoosting,
-    "forest": lambda training: FoldTrees(training, best_splits=True),
-    "extra trees": FoldTrees,
-    "kernel machine": KernelMachine,
-    "discriminant": Discriminant,
+    "Gaussian process": fit_process,
+    "similarity kernel": fit_similarity_process,
+    "networks": FoldNetworks.fit,
+    "boosting": FoldBoosting.fit,
+    "forest": partial(FoldTrees.fit, best_splits=True),
+    "extra trees": FoldTrees.fit,
+    "kernel machine": fit_kernel_machine,
+    "discriminant": Discriminant.fit,
 }
-
-
-def _fit_member(training: TrainingSet, family: str) -> Member:
-    return FAMILIES[family](training)
+_FAST = ("networks", "forest", "similarity kernel")
 
 
 def default_families(training: TrainingSet, full: bool = True) -> list[str]:
-    """Without ``full``, only the first, whose kernel guides the picks for any model."""
-    if training.blocks:
+    """Without ``full``, only the first, whose kernel steers the picks for any model."""
+    if training.features.blocks:
         # Principal components alone, as of a text, have no single columns for trees or length scales to find.
         others = ["Gaussian process", "networks", "extra trees"] if training.sources.any() else ["networks"]
         return ["similarity kernel", *others * full]
@@ -85,57 +57,77 @@ def default_families(training: TrainingSet, full: bool = True) -> list[str]:
     return families + ["boosting", "discriminant"] * (training.Y.shape[1] <= _MAX_CLASSES_FOR_ALL)
 
 
-class Blend:
+def _fit_member(training: TrainingSet, family: str) -> Member:
+    return FAMILIES[family](training)
+
+
+@dataclass(frozen=True, eq=False)
+class Average(Member):
+    """What can be said with almost no labels, or labels that are all the same."""
+
+    @classmethod
+    def fit(cls, training: TrainingSet) -> Self:
+        return cls(np.broadcast_to(np.average(training.Y, axis=0, weights=training.weights), training.Y.shape))
+
+    def predict(self, features: Features) -> Floats:
+        return np.broadcast_to(self.out_of_fold[0], (1, len(features), self.out_of_fold.shape[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Storable):
     """The first family must be a Gaussian process, whose kernel also says how rows resemble each other."""
 
-    def __init__(self, training: TrainingSet, families: list[str]) -> None:
-        self.process: GaussianProcess | None = None
-        self._members: list[Member] = [Average(training)]
-        names = ["average"]
-        if can_learn(training):
-            names, self._members = families, map_fits(partial(_fit_member, training), families, "Fitting")
-            assert isinstance(self._members[0], GaussianProcess)
-            self.process = self._members[0]
-        out_of_fold = np.stack([member.out_of_fold for member in self._members])
-        self._weights, self._even = _weights(
-            (out_of_fold - training.Y) * np.sqrt(training.weights)[:, None], training.classify
-        )
-        self.shares = dict(zip(names, self._weights.tolist(), strict=True))
-        self.out_of_fold = np.tensordot(self._weights, out_of_fold, axes=1)
-        self._fastest = [m for name, m in zip(names, self._members, strict=True) if name in _FAST] or self._members
+    members: dict[str, Member]
+    weights: Floats
+    even_weights: Floats  # toward which those were shrunk
 
-    def assess(self, X: Points) -> tuple[Floats, Floats]:
+    @classmethod
+    def fit(cls, training: TrainingSet, families: list[str]) -> Self:
+        members: dict[str, Member] = {"average": Average.fit(training)}
+        if training.can_learn:
+            members = dict(zip(families, map_fits(partial(_fit_member, training), families, "Fitting"), strict=True))
+        errors = np.stack([member.out_of_fold for member in members.values()]) - training.Y
+        return cls(members, *_weights(errors * np.sqrt(training.weights)[:, None], training.classify))
+
+    @property
+    def process(self) -> KernelRegression | None:
+        first = next(iter(self.members.values()))
+        return first if isinstance(first, KernelRegression) else None
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return dict(zip(self.members, self.weights.tolist(), strict=True))
+
+    @property
+    def out_of_fold(self) -> Floats:
+        return np.tensordot(self.weights, np.stack([member.out_of_fold for member in self.members.values()]), axes=1)
+
+    def fastest(self) -> Self:
+        """Return the fastest families alone, with even weights."""
+        members = {name: member for name, member in self.members.items() if name in _FAST} or self.members
+        even = np.full(len(members), 1 / len(members))
+        return type(self)(members, even, even)
+
+    def light(self) -> Self:
+        fastest = self.fastest()
+        return replace(fastest, members={name: member.light() for name, member in fastest.members.items()})
+
+    def predict(self, features: Features) -> tuple[Floats, Floats]:
         """Return the prediction and the members' disagreement, each rows x outputs."""
-        return _combine(self._members, self._weights, self._even, X)
+        # A family with little weight in the mean can still point at an uncertain row.
+        voices = 0.7 * self.weights + 0.3 * self.even_weights
 
-    def screen(self, X: Points) -> tuple[Floats, Floats]:
-        """Return the same from the fastest families alone."""
-        even = np.full(len(self._fastest), 1 / len(self._fastest))
-        return _combine(self._fastest, even, even, X)
+        def of_chunk(rows: slice) -> tuple[Floats, Floats]:
+            part = features[rows]
+            outputs = [member.predict(part) for member in self.members.values()]
+            means = np.stack([family.mean(axis=0) for family in outputs])
+            mean = np.tensordot(self.weights, means, axes=1)
+            spreads = (means - mean) ** 2 + np.stack([family.var(axis=0) for family in outputs])
+            return mean, np.tensordot(voices, spreads, axes=1)
 
-    def rough(self) -> "Blend":
-        """Return a light copy whose every opinion is a screen's."""
-        light = copy.copy(self)
-        light._members = light._fastest = [m.rough() if isinstance(m, GaussianProcess) else m for m in self._fastest]
-        light._weights = light._even = np.full(len(self._fastest), 1 / len(self._fastest))
-        light.process = None
-        return light
-
-
-def _combine(members: list[Member], weights: Floats, even: Floats, points: Points) -> tuple[Floats, Floats]:
-    # A family with little weight in the mean can still point at a doubt.
-    voices = 0.7 * weights + 0.3 * even
-
-    def of_chunk(rows: slice) -> tuple[Floats, Floats]:
-        part: Any = points[rows]
-        outputs = [member(part if isinstance(member, SimilarityProcess) else part.X) for member in members]
-        means = np.stack([family.mean(axis=0) for family in outputs])
-        mean = np.tensordot(weights, means, axes=1)
-        spreads = (means - mean) ** 2 + np.stack([family.var(axis=0) for family in outputs])
-        return mean, np.tensordot(voices, spreads, axes=1)
-
-    mean, variance = map(np.concatenate, zip(*map_threads(of_chunk, chunks(len(points), _CHUNK_ROWS)), strict=True))
-    return mean, variance
+        parts = map_threads(of_chunk, chunks(len(features), _CHUNK_ROWS))
+        mean, variance = map(np.concatenate, zip(*parts, strict=True))
+        return mean, variance
 
 
 def _weights(errors: Floats, classify: bool) -> tuple[Floats, Floats]:

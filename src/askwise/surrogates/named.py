@@ -1,42 +1,29 @@
-"""The simple models that have a name. They are fitted on askwise's own features."""
+"""The simple estimators that have a name. Each function is called by that name, and makes one for a task."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from askwise.core.types import Task
-
-# These two are blends, which need no refits.
-BLENDS = ("blend", "gp")
-NAMES = (*BLENDS, "linear", "forest", "boosting", "network")
+from askwise.surrogates.network.estimators import NetworkClassifier, NetworkRegressor
 
 
-@dataclass(frozen=True)
-class OnFeatures:
-    """A model that is given the feature columns, typed or ``encoded`` as numbers, and not the rows as they came."""
+def linear(task: Task) -> Any:
+    from sklearn.linear_model import LogisticRegression, Ridge
 
-    model: Any
-    encoded: bool
-
-    @classmethod
-    def of(cls, model: Any) -> "OnFeatures":
-        """A pipeline that starts with a ``ColumnTransformer`` gets the columns by name; others get numbers."""
-        first_step = getattr(model, "steps", [(None, None)])[0][1]
-        return cls(model, encoded=not hasattr(first_step, "transformers"))
+    return Ridge() if task == "regression" else LogisticRegression(max_iter=1_000)
 
 
-def named_estimator(name: str, task: Task) -> Any:
-    regression = task == "regression"
-    if name == "linear":
-        from sklearn.linear_model import LogisticRegression, Ridge
+def forest(task: Task) -> Any:
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-        return Ridge() if regression else LogisticRegression(max_iter=1_000)
-    if name == "network":
-        from askwise.surrogates.network.estimators import NetworkClassifier, NetworkRegressor
+    return RandomForestRegressor() if task == "regression" else RandomForestClassifier()
 
-        return NetworkRegressor() if regression else NetworkClassifier()
-    from sklearn import ensemble
 
-    if name == "forest":
-        return ensemble.RandomForestRegressor() if regression else ensemble.RandomForestClassifier()
-    boosting = ensemble.HistGradientBoostingRegressor if regression else ensemble.HistGradientBoostingClassifier
-    return boosting(min_samples_leaf=5, max_leaf_nodes=15, early_stopping=False)
+def boosting(task: Task) -> Any:
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    kind = HistGradientBoostingRegressor if task == "regression" else HistGradientBoostingClassifier
+    return kind(min_samples_leaf=5, max_leaf_nodes=15, early_stopping=False)
+
+
+def network(task: Task) -> Any:
+    return NetworkRegressor() if task == "regression" else NetworkClassifier()

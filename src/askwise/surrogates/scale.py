@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askwise.core.types import Floats
+from askwise.io.records import Storable
 from askwise.surrogates.kernels.likelihood import with_noise
 from askwise.surrogates.kernels.matern import invert, plain_kernel
-from askwise.surrogates.members.gaussian_process import GaussianProcess
+from askwise.surrogates.members.gaussian_process import fit_process
 from askwise.surrogates.training_set import TrainingSet
 
 _TRIAL_ROWS = 256
@@ -17,7 +18,7 @@ _MAGNITUDES_SPREAD = 1.6
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Storable):
     """``(f(y) - centre) / spread``, where f is the identity or ``log(sign * y - origin)``."""
 
     centre: float = 0.0
@@ -63,6 +64,9 @@ class Scale:
         """Return values in the units in which errors are judged."""
         return scaled * self.spread if self.by_ratio else self.back(scaled)
 
+    def from_scale(self, other: "Scale", values: Floats) -> Floats:
+        return values if other == self else self.forward(other.back(values))
+
     def describe(self, name: str) -> str | None:
         if self.origin is None:
             return None
@@ -100,7 +104,7 @@ def choose_scale(training: TrainingSet) -> Scale:
         likeliest,
     ]
     # The error in the user's units is what counts, but a few large values make it noisy.
-    scores = np.log([_held_out_error(trial, scale) + 1e-300 for scale in finalists]) / 2
+    scores = np.log([_out_of_fold_error(trial, scale) + 1e-300 for scale in finalists]) / 2
     return finalists[np.argmin(scores + (0 if piled_up else 0.25 * _negative_log_likelihood(trial, finalists)))]
 
 
@@ -114,9 +118,9 @@ def _negative_log_likelihood(training: TrainingSet, options: list[Scale]) -> Flo
     return np.asarray(0.5 * np.log(np.vecdot(scaled @ inverse, scaled) + 1e-300) + stretch + handicap)
 
 
-def _held_out_error(training: TrainingSet, scale: Scale) -> float:
+def _out_of_fold_error(training: TrainingSet, scale: Scale) -> float:
     scaled = replace(training, Y=scale.forward(training.Y))
-    out_of_fold = GaussianProcess(scaled, (True,), steps=10).out_of_fold
+    out_of_fold = fit_process(scaled, is_trial=True).out_of_fold
     out_of_fold = np.clip(out_of_fold, scaled.Y.min(), scaled.Y.max())
     return float(np.mean((scale.back(out_of_fold + mean_shift(scale, out_of_fold, scaled.Y)) - training.Y) ** 2))
 

@@ -1,56 +1,89 @@
-"""What every member of the default model learns from, and what it gives back."""
+"""What every member of the ensemble learns from, and what it gives back."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Protocol
+from typing import Self
 
 import numpy as np
 
-from askwise.core.types import Array, Floats, Mask, Positions
-from askwise.design.arrays import namespace
-from askwise.features.points import Block, Points
+from askwise.core.seeds import child_seed, generator
+from askwise.core.types import Floats, Mask, Positions
+from askwise.data.observations import Observations
+from askwise.data.shards import deal
+from askwise.features.features import Features
+from askwise.io.records import Storable
+
+FOLDS = 8
+_LEAST_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """Rows in shuffled order, so that any first part of them is a random sample."""
+    """One target's labelled rows in shuffled order, so that any first part of them is a random sample."""
 
-    X: Floats
-    Y: Floats  # one standardised column, or one column of 0 and 1 per class
+    features: Features
+    Y: Floats  # one column of numbers, or one column of 0 and 1 per class
     weights: Floats  # with a mean of one
     folds: Positions
-    sources: Positions  # for each column of X, the user's column that it came from
     classify: bool
     seed: int
-    blocks: tuple[Block, ...] = ()
+
+    @classmethod
+    def of(cls, features: Features, target: Observations, seed: int) -> tuple[Self, Positions]:
+        """Return the set, and which of the rows it holds, in its order."""
+        weights = np.ones(len(target)) if target.weight is None else target.weight
+        rows = generator(seed, "order").permutation(np.flatnonzero(target.labelled & (weights > 0)))
+        has_groups = target.group is not None and len(np.unique(target.group[rows])) > 1
+        groups = target.group[rows] if has_groups and target.group is not None else np.arange(len(rows))
+        folds = deal(groups, [target.take(rows)], min(FOLDS, len(np.unique(groups))), seed)
+        Y, weights = target.as_outputs()[rows], weights[rows] / weights[rows].mean()
+        return cls(features[rows], Y, weights, folds, target.classify, child_seed(seed, "lesson")), rows
 
     def __len__(self) -> int:
-        return len(self.X)
+        return len(self.Y)
 
-    @cached_property
-    def points(self) -> Points:
-        return Points(self.X, self.blocks)
+    @property
+    def X(self) -> Floats:
+        return self.features.X
+
+    @property
+    def sources(self) -> Positions:
+        return self.features.sources
+
+    @property
+    def can_learn(self) -> bool:
+        return len(self) >= _LEAST_ROWS and bool(np.ptp(self.Y, axis=0).any() and np.ptp(self.X, axis=0).any())
 
     @property
     def training_weights(self) -> Floats:
         """Return folds x rows: each fold's model gives its own fold no weight."""
         return np.asarray(self.weights * (self.folds != np.unique(self.folds)[:, None]))
 
-    def take(self, rows: Mask | slice) -> "TrainingSet":
-        points = self.points[rows]
+    def take(self, rows: Mask | slice) -> Self:
         return replace(
-            self, X=points.X, blocks=points.blocks, Y=self.Y[rows], weights=self.weights[rows], folds=self.folds[rows]
+            self, features=self.features[rows], Y=self.Y[rows], weights=self.weights[rows], folds=self.folds[rows]
         )
 
-    def head(self, count: int) -> "TrainingSet":
+    def head(self, count: int) -> Self:
         return self.take(slice(count))
 
+    def on_scale(self, forward: Callable[[Floats], Floats]) -> Self:
+        # Rounding lets a change of units, which moves only the last digits, give the very same model.
+        return replace(self, Y=np.round(forward(self.Y) * 2**16) / 2**16)
 
-class Member(Protocol):
+
+@dataclass(frozen=True, eq=False)
+class Member(Storable, ABC):
     out_of_fold: Floats  # each row's prediction by a model that did not see its fold
 
-    def __call__(self, X: Floats) -> Floats:
+    @abstractmethod
+    def predict(self, features: Features) -> Floats:
         """Return models x rows x outputs."""
+
+    def light(self) -> Self:
+        """Return a copy that is quick to send and to run, and may be rougher."""
+        return self
 
 
 def saturation(values: Floats) -> tuple[float, float]:
@@ -60,11 +93,3 @@ def saturation(values: Floats) -> tuple[float, float]:
         for sign, limit in ((-1, values.min()), (1, values.max()))
     )
     return low, high
-
-
-def softmax(scores: Array) -> Floats:
-    """Work in the library of ``scores``."""
-    xp = namespace(scores)
-    exponentials = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
-    probabilities: Floats = exponentials / xp.sum(exponentials, axis=-1, keepdims=True)
-    return probabilities

@@ -5,6 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.types import Rows
+from askwise.io.decimals import proven_decimal_mark, with_plain_numbers
 from askwise.io.headers import EXCEL_SUFFIXES, loose
 from askwise.io.reading import PARQUET_SUFFIXES, blaming_file, open_bytes, read_examples
+from askwise.io.rows import count_rows
 from askwise.io.stores.sources import Held, Lazy, Mapped, ParquetFile, Source, given
-from askwise.io.stores.store import Store
+from askwise.io.stores.store import LEAST_LARGE_ROWS, Store
 from askwise.io.stores.text import TextFile
 
 # Text files are read at once, and not again, while together they are smaller than this.
@@ -92,7 +95,7 @@ def as_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store:
     paths = find_files(rows if isinstance(rows, list | tuple) else [rows])
     if all(path.suffix.lower() == ".npy" for path in paths):
         return Store([Mapped(_mapped(path)) for path in paths])
-    return Store(file_sources(paths, expected, notes))
+    return Store(file_sources(paths, expected, notes), names=list(map(str, paths)))
 
 
 def _mapped(path: Path) -> Rows:
@@ -101,3 +104,30 @@ def _mapped(path: Path) -> Rows:
             return np.load(path, mmap_mode="r")
     except ValueError as error:
         raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
+
+
+def open_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store | None:
+    """Return a store, unless the rows are in memory and few enough to work on at once."""
+    if is_stored(rows):
+        return as_store(rows, expected, notes)
+    if count_rows(rows) > LEAST_LARGE_ROWS and (store := as_store(rows, expected, notes)).is_large():
+        return store
+    return None
+
+
+def tidied(store: Store, codes: Sequence[str], decimal: str | None) -> Store:
+    """Give every frame all the files' columns in one order, and write numbers plainly except in the ``codes``."""
+    if not isinstance(store.sources[0].first_rows, pl.DataFrame):
+        return store.adapted(lambda first: given)
+    return store.adapted(
+        lambda first: partial(
+            _tidied, store.columns, codes, decimal or proven_decimal_mark(first.drop(codes, strict=False))
+        )
+    )
+
+
+def _tidied(columns: list[str], codes: Sequence[str], decimal: str | None, frame: pl.DataFrame) -> pl.DataFrame:
+    frame, present = with_plain_numbers(frame, codes, decimal), set(frame.columns)
+    if frame.columns == columns:
+        return frame
+    return frame.with_columns(pl.lit(None).alias(name) for name in columns if name not in present)[columns]

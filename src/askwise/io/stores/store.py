@@ -13,6 +13,7 @@ from askwise.core.errors import InputError, TooLargeError
 from askwise.core.executor import chunks, map_jobs
 from askwise.core.seeds import generator
 from askwise.core.types import Mask, Positions, Rows
+from askwise.io.frames import column_names
 from askwise.io.rows import count_rows, join_rows, row_width, take_rows
 from askwise.io.stores.sources import Held, Reader, Source
 
@@ -74,6 +75,7 @@ class Piece:
 class Store:
     sources: Sequence[Source]
     adapters: Sequence[Adapter] = ()  # one for each source, or none
+    names: Sequence[str] = ()  # the same, for messages
     _kept: dict[str, Excerpt] = field(default_factory=dict)
 
     @cached_property
@@ -92,6 +94,11 @@ class Store:
     def width(self) -> int:
         return max(row_width(source.first_rows) for source in self.sources)
 
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names of every source's columns."""
+        return list(dict.fromkeys(name for source in self.sources for name in column_names(source.first_rows)))
+
     def is_large(self, count: int | None = None) -> bool:
         """Say whether so many of these rows, by default all, are too many to work on at once."""
         count = len(self) if count is None else count
@@ -103,7 +110,7 @@ class Store:
 
     def adapted(self, adapter_for: Callable[[Rows], Adapter]) -> "Store":
         """``adapter_for`` is shown the first rows of each source."""
-        return Store(self.sources, [adapter_for(source.first_rows) for source in self.sources])
+        return Store(self.sources, [adapter_for(source.first_rows) for source in self.sources], self.names)
 
     def map(
         self,
@@ -130,7 +137,11 @@ class Store:
         """Return the rows at these sorted positions, and any that pass the test."""
         if test is None and len(self.sources) == 1 and isinstance(held := self.sources[0], Held) and not self.adapters:
             return Excerpt(positions, rows := take_rows(held.rows, positions), rows)
-        return self._joined(self.map(partial(_gathered, test), "Reading", lambda span: within(positions, span)))
+        is_held = all(isinstance(source, Held) for source in self.sources)
+        found = self.map(
+            partial(_gathered, test), "Reading", lambda span: within(positions, span), portable=not is_held
+        )
+        return self._joined(found)
 
     def _joined(self, found: Iterable[Excerpt | None]) -> Excerpt:
         parts, count = [], 0
@@ -164,15 +175,6 @@ class Store:
         found = self.gather(np.union1d(positions, self.sample_positions), test)
         self._kept["sample"] = found.take(np.searchsorted(found.positions, self.sample_positions))
         return found
-
-
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """The large store of which some rows are at hand: all that have a result or were named, and a sample."""
-
-    store: Store
-    positions: Positions
-    shuns: Callable[[Excerpt], Mask] | None = None  # finds more rows that must not be picked
 
 
 def within(positions: Positions, span: slice) -> Positions:

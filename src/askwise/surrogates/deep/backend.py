@@ -9,7 +9,7 @@ from askwise.core.types import Array, Floats, Mask, Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Goal:
+class Labels:
     """What a network's scores should be: classes by column, or numbers with NaN where there is none."""
 
     values: Floats
@@ -51,15 +51,15 @@ class Backend(Protocol):
     def dense_layers(self, rows: Rows, classify: bool, directions: Floats) -> list[tuple[Array, Array]]:
         """For some of the last dense layers, return the inputs, and each unit's slope along each row's direction."""
 
-    def train(self, rows: Rows, goal: Goal, schedule: Schedule, seed: int) -> None: ...
+    def train(self, rows: Rows, goal: Labels, schedule: Schedule, seed: int) -> None: ...
 
     def run_training(self, train: Callable[..., Any], rows: Rows, labels: Any, options: dict[str, Any]) -> None:
         """Let the user's function train the network."""
 
-    def step(self, rows: Rows, goal: Goal, rate: float) -> None:
+    def step(self, rows: Rows, goal: Labels, rate: float) -> None:
         """Take one step of an optimiser that lives on between calls."""
 
-    def train_stacked(self, rows: Rows, goal: Goal, shares: Mask, schedule: Schedule, seed: int) -> list[Any] | None:
+    def train_stacked(self, rows: Rows, goal: Labels, shares: Mask, schedule: Schedule, seed: int) -> list[Any] | None:
         """Train a copy for each row of ``shares`` at once, and return their states; or None if that cannot be."""
 
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from askwise.core.errors import InputError, require_choice, require_count
 from askwise.core.types import Array, Floats, Rows, Values
-from askwise.design.arrays import double, like, on_host
+from askwise.design.arrays import double, like, on_host, softmax
 from askwise.io.frames import as_values
 from askwise.io.rows import count_rows, take_rows
-from askwise.surrogates.deep.backend import Backend, Goal, Schedule, is_keras, is_torch
-from askwise.surrogates.training_set import softmax
+from askwise.surrogates.deep.backend import Backend, Labels, Schedule, is_keras, is_torch
 
 HALVES = ("auto", "cold", "warm", "linearised")
 _LARGE_WEIGHTS, _LARGE_WORK = 100_000, 3e8
@@ -144,7 +143,7 @@ class Deep:
             return np.asarray(self.classes_[outputs.argmax(axis=1)])
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
-    def goal(self, y: Any, weights: Floats | None) -> Goal:
+    def goal(self, y: Any, weights: Floats | None) -> Labels:
         y, classify = as_values(y), hasattr(self, "classes_")
         if classify and not np.isin(y, self.classes_).all():
             raise InputError(f"The network has no output for the class {y[~np.isin(y, self.classes_)].tolist()[0]!r}.")
@@ -152,7 +151,7 @@ class Deep:
             values = self.columns_[np.searchsorted(self.classes_, y)].astype(float)
         else:
             values = (y.astype(float).reshape(len(y), -1) - self._shift) / self.stretch
-        return Goal(values, classify, np.ones(len(y)) if weights is None else weights)
+        return Labels(values, classify, np.ones(len(y)) if weights is None else weights)
 
     def schedule(self, rows: int, warm: bool) -> Schedule:
         batch = self.batch_size or int(np.clip(2 ** np.round(np.log2(rows / 40 + 1)), 32, 256))
@@ -179,7 +178,7 @@ class Deep:
             )
         self.classes_, self.columns_ = classes, classes.astype(int) if is_numbered else np.arange(width)
 
-    def _has_skill(self, X: Rows, goal: Goal) -> bool:
+    def _has_skill(self, X: Rows, goal: Labels) -> bool:
         """Say whether the network already has well under the error of a constant."""
         sample = np.arange(len(goal.values))[:: len(goal.values) // _SKILL_ROWS + 1]
         goal = replace(goal, values=goal.values[sample])

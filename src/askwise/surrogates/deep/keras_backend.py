@@ -13,7 +13,7 @@ from askwise.core.executor import chunks
 from askwise.core.types import Array, Floats, Mask, Rows
 from askwise.io.frames import as_values
 from askwise.io.rows import count_rows, take_rows
-from askwise.surrogates.deep.backend import Goal, Schedule
+from askwise.surrogates.deep.backend import Labels, Schedule
 
 _BATCH_ROWS = 512
 _PLAIN_ENDS = keras.activations.linear, keras.activations.softmax, keras.activations.sigmoid
@@ -71,7 +71,7 @@ class KerasBackend:
             return []
         return [(self._predict(trunk, rows), directions[:, -self.module.layers[-1].units :].astype(np.float32))]
 
-    def train(self, rows: Rows, goal: Goal, schedule: Schedule, seed: int) -> None:
+    def train(self, rows: Rows, goal: Labels, schedule: Schedule, seed: int) -> None:
         def fit(model: Any, rows: Any, labels: Any) -> None:
             model.fit(rows, labels, schedule.batch, schedule.epochs, verbose=0, sample_weight=goal.weights)
 
@@ -83,14 +83,14 @@ class KerasBackend:
             if isinstance(result := train(self.module, _arrays(rows), labels, **options), keras.Model):
                 self.load(result.get_weights())
 
-    def step(self, rows: Rows, goal: Goal, rate: float) -> None:
+    def step(self, rows: Rows, goal: Labels, rate: float) -> None:
         with self._working():
             self.module.train_on_batch(_arrays(rows), self._labels(rows, goal))
 
-    def train_stacked(self, rows: Rows, goal: Goal, shares: Mask, schedule: Schedule, seed: int) -> None:
+    def train_stacked(self, rows: Rows, goal: Labels, shares: Mask, schedule: Schedule, seed: int) -> None:
         return None
 
-    def _labels(self, rows: Rows, goal: Goal) -> Floats:
+    def _labels(self, rows: Rows, goal: Labels) -> Floats:
         """Return the labels in the form that the model's loss takes."""
         if np.isnan(goal.values).any():
             raise InputError("A Keras model needs every target on every labelled row.")

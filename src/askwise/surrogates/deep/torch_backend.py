@@ -14,7 +14,7 @@ from askwise.core.torch_threads import own_threads
 from askwise.core.types import Array, Floats, Mask, Rows
 from askwise.io.rows import count_rows, take_rows
 from askwise.surrogates.deep import torch_training
-from askwise.surrogates.deep.backend import Goal, Schedule
+from askwise.surrogates.deep.backend import Labels, Schedule
 from askwise.surrogates.deep.torch_inputs import (
     Feeder,
     as_logits,
@@ -108,7 +108,7 @@ class TorchBackend:
                 )
         return [tuple(map(torch.cat, zip(*layer, strict=True))) for layer in zip(*parts, strict=True)]
 
-    def train(self, rows: Rows, goal: Goal, schedule: Schedule, seed: int) -> None:
+    def train(self, rows: Rows, goal: Labels, schedule: Schedule, seed: int) -> None:
         optimiser = self._optimiser(schedule.rate)
         with self._training(rows):
             loss = torch_training.Loss(self.feeder, rows, goal)
@@ -126,7 +126,7 @@ class TorchBackend:
             if isinstance(result, torch.nn.Module) and result is not self.module:
                 self.module.load_state_dict(result.state_dict())
 
-    def step(self, rows: Rows, goal: Goal, rate: float) -> None:
+    def step(self, rows: Rows, goal: Labels, rate: float) -> None:
         self._running_optimiser = self._running_optimiser or self._optimiser(rate)
         with self._training(rows):
             loss, batch = torch_training.Loss(self.feeder, rows, goal), np.arange(len(goal.values))
@@ -136,7 +136,7 @@ class TorchBackend:
                 self._running_optimiser, batch[None], lambda rows: loss(self._scorer(goal), rows), False
             )
 
-    def train_stacked(self, rows: Rows, goal: Goal, shares: Mask, schedule: Schedule, seed: int) -> list[Any] | None:
+    def train_stacked(self, rows: Rows, goal: Labels, shares: Mask, schedule: Schedule, seed: int) -> list[Any] | None:
         if self._given_optimiser is not None or self.size > _MOST_STACKED_WEIGHTS:
             return None
         count, trainable = len(shares), self.trainable()
@@ -198,7 +198,7 @@ class TorchBackend:
             for hook in hooks:
                 hook.remove()
 
-    def _scorer(self, goal: Goal, weights: dict[str, torch.Tensor] | None = None) -> Callable[[Any], torch.Tensor]:
+    def _scorer(self, goal: Labels, weights: dict[str, torch.Tensor] | None = None) -> Callable[[Any], torch.Tensor]:
         return lambda tensors: self.forward(tensors, goal.classify, weights)
 
     def _optimiser(self, rate: float) -> torch.optim.Optimizer:

@@ -9,7 +9,7 @@ import torch
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Rows
 from askwise.io.rows import take_rows
-from askwise.surrogates.deep.backend import Goal, Schedule
+from askwise.surrogates.deep.backend import Labels, Schedule
 from askwise.surrogates.deep.torch_inputs import Feeder, pick_rows
 from askwise.surrogates.network.training import draw_rows
 
@@ -19,7 +19,7 @@ _WEIGHT_DECAY = 0.05
 class Loss:
     """Cross-entropy, or the squared error over the labels that there are."""
 
-    def __init__(self, feeder: Feeder, rows: Rows, goal: Goal) -> None:
+    def __init__(self, feeder: Feeder, rows: Rows, goal: Labels) -> None:
         self._feeder, self._classify = feeder, goal.classify
         # A sparse matrix is made dense a batch at a time.
         self._rows, self._tensors = rows, None if hasattr(rows, "toarray") else feeder.tensors(rows)

@@ -25,22 +25,22 @@ MOST_HELD_BYTES = 2**27
 _STACKED_FITS = 48
 
 
-def kind_of_halves(full: Deep, examples: Dataset) -> str:
-    if full.halves not in ("auto", "linearised") or (full.halves == "auto" and not full.is_large(len(examples))):
+def kind_of_halves(full: Deep, data: Dataset) -> str:
+    if full.halves not in ("auto", "linearised") or (full.halves == "auto" and not full.is_large(len(data))):
         return "cold" if full.halves == "auto" else full.halves
-    if can_linearise(full, examples.X, hasattr(full, "classes_")):
+    if can_linearise(full, data.X, hasattr(full, "classes_")):
         return "linearised"
     if full.halves == "linearised":
         raise InputError("Linearised halves need a dense layer that is not frozen. Use halves='warm' or 'cold'.")
     return "warm"
 
 
-def refit_network(full: Deep, kind: str, examples: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Any:
-    y = labels_for_network(examples)
-    goal = full.goal(y, examples.weights)
+def refit_network(full: Deep, kind: str, data: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Any:
+    y = labels_for_network(data)
+    goal = full.goal(y, data.weights)
     if kind == "linearised":
         with blaming("the linearised halves"):
-            return Linearised(full, examples.X, goal, shards, subsets.keep, seed)
+            return Linearised(full, data.X, goal, shards, subsets.keep, seed)
     warm, shares, fits = kind == "warm", subsets.keep[:, shards], StoredFits(full)
     start = full.backend.copy() if warm else full.first_backend.copy()
     if not warm and full.was_trained_:
@@ -52,7 +52,7 @@ def refit_network(full: Deep, kind: str, examples: Dataset, shards: Positions, s
             blaming("the stacked half-sample fits"),
             own_random_state(own_seed := child_seed(seed, "stack", part.start)),
         ):
-            states = start.train_stacked(examples.X, goal, shares[part], schedule, own_seed)
+            states = start.train_stacked(data.X, goal, shares[part], schedule, own_seed)
         if states is None:
             break
         for state in states:
@@ -62,9 +62,7 @@ def refit_network(full: Deep, kind: str, examples: Dataset, shards: Positions, s
         rows, half = np.flatnonzero(shares[fit]), full.with_backend(start.copy())
         half.seed = child_seed(seed, "half", fit)
         with blaming(subsets.name(fit)), own_random_state(half.seed):
-            half.learn(
-                take_rows(examples.X, rows), y[rows], None if examples.weights is None else examples.weights[rows], warm
-            )
+            half.learn(take_rows(data.X, rows), y[rows], None if data.weights is None else data.weights[rows], warm)
         return half.backend.state()
 
     rest = range(len(fits), len(shares))

@@ -14,7 +14,7 @@ from askwise.core.fingerprint import file_digest, fingerprint
 from askwise.core.progress import track
 from askwise.core.seeds import child_seed, generator
 from askwise.core.types import Floats, Rows
-from askwise.design.arrays import on_host
+from askwise.design.arrays import on_host, softmax
 from askwise.design.covariance import Covariance
 from askwise.io.rows import count_rows
 from askwise.io.writing import write_bytes
@@ -24,7 +24,6 @@ from askwise.surrogates.halves.compression import compressed
 from askwise.surrogates.halves.subsets import choose_subsets, fillable_shards, wanted_shards
 from askwise.surrogates.own.fit import own_random_state
 from askwise.surrogates.own.outputs import blaming
-from askwise.surrogates.training_set import softmax
 
 FORMAT_VERSION = 1
 

@@ -9,9 +9,10 @@ import numpy as np
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks, one_thread, using_workers
 from askwise.core.types import Array, Floats, Rows
-from askwise.data.dataset import Dataset, gather
+from askwise.data.dataset import Dataset, FitParams
+from askwise.data.observations import output_slices
 from askwise.data.shards import deal
-from askwise.data.targets import output_slices
+from askwise.data.targets import read_targets
 from askwise.design.arrays import namespace, on_host
 from askwise.design.covariance import Covariance
 from askwise.io.rows import count_rows, take_rows
@@ -57,11 +58,12 @@ def half_sample(
         device: For a torch network, where to work. Contrasts and covariances are then tensors there.
     """
     check_model(model := as_estimator(model, device))
-    examples = gather(X, y, task or task_of(model, X, y), groups, sample_weight, fit_params)
-    if not examples.labelled.all():
-        examples = examples.take(np.flatnonzero(examples.labelled))
+    targets = read_targets(y, count := count_rows(X), task or task_of(model, X, y), groups, sample_weight, merges=False)
+    data = Dataset(X, targets, FitParams.read(fit_params, count))
+    if not data.labelled.all():
+        data = data.take(np.flatnonzero(data.labelled))
     with using_workers(workers, scheduler):
-        return HalfSample(model, examples, seed, wanted_shards(shards, precision), design, retain, workers)
+        return HalfSample(model, data, seed, wanted_shards(shards, precision), design, retain, workers)
 
 
 class HalfSample:
@@ -76,7 +78,7 @@ class HalfSample:
     def __init__(
         self,
         model: Any,
-        examples: Dataset,
+        data: Dataset,
         seed: int,
         shards: int,
         design: str | None = None,
@@ -84,19 +86,19 @@ class HalfSample:
         workers: int | None = None,
         kind: str | None = None,
     ) -> None:
-        self._examples, self._workers = examples, workers
-        groups = np.arange(len(examples)) if examples.groups is None else examples.groups
+        self._data, self._workers = data, workers
+        groups = np.arange(len(data)) if data.groups is None else data.groups
         self.shards = fillable_shards(shards, len(np.unique(groups)))
         self._subsets = subsets = choose_subsets(self.shards, design, retain, seed)
-        self.shard_of_row = deal(groups, examples.targets, self.shards, seed)
+        self.shard_of_row = deal(groups, data.targets, self.shards, seed)
         with using_workers(workers), one_thread():
             if isinstance(model, Deep):
                 if not hasattr(model, "was_trained_"):
-                    model = fit_estimator(model, examples, seed, "the fit on all labelled rows").parts[0].model
-                kind = kind or kind_of_halves(model, examples)
-                self._refits = refit_network(model, kind, examples, self.shard_of_row, subsets, seed)
+                    model = fit_estimator(model, data, seed, "the fit on all labelled rows").parts[0].model
+                kind = kind or kind_of_halves(model, data)
+                self._refits = refit_network(model, kind, data, self.shard_of_row, subsets, seed)
             else:
-                self._refits = refit(model, examples, self.shard_of_row, subsets, seed)
+                self._refits = refit(model, data, self.shard_of_row, subsets, seed)
         self.kind, self._stays_on_device = kind, isinstance(model, Deep) and model.device is not None
 
     def contrasts(self, rows: Rows) -> Array:
@@ -114,7 +116,7 @@ class HalfSample:
         factor, noise, residual = map(namespace(parts[0][0]).concat, zip(*parts, strict=True))
         return Covariance(_squeezed(factor), noise, residual)
 
-    def assess(self, rows: Rows) -> tuple[Floats, Floats]:
+    def moments(self, rows: Rows) -> tuple[Floats, Floats]:
         """Return the fits' mean and the variance of the full fit, each rows x outputs."""
         parts = [(_mean(fits), np.mean(self._subsets.contrasts(fits) ** 2, axis=2)) for _, fits in self._scan(rows)]
         mean, variance = map(np.concatenate, zip(*parts, strict=True))
@@ -129,21 +131,21 @@ class HalfSample:
     def noise(self) -> Floats:
         """A label's noise variance, for each output: the held-out squared error less the model's own variance."""
         held_out, variance = self._out_of_half
-        squares = (held_out - self._examples.outputs) ** 2
+        squares = (held_out - self._data.outputs) ** 2
         error, own = _mean(squares), _mean(np.where(np.isnan(squares), np.nan, variance))
         return np.asarray(np.maximum(error - own, 0.1 * error))
 
     @cached_property
     def _out_of_half(self) -> tuple[Floats, Floats]:
         held_out, variance = [], []
-        for rows, fits in self._scan(self._examples.X):
+        for rows, fits in self._scan(self._data.X):
             unseen = ~self._subsets.keep[:, self.shard_of_row[rows], None]
             held_out.append(_mean(np.where(unseen, fits, np.nan), empty=np.nan))
             variance.append(np.mean(self._subsets.contrasts(fits) ** 2, axis=2))
         return np.concatenate(held_out), np.concatenate(variance)
 
     def _scan(self, rows: Rows, on_device: bool = False) -> Iterator[tuple[slice, Array]]:
-        count, width = count_rows(rows), sum(target.width for target in self._examples.targets)
+        count, width = count_rows(rows), sum(target.width for target in self._data.targets)
         if count == 0:
             raise InputError("There are no rows to predict.")
         parts = chunks(count, _CHUNK_VALUES // (len(self._subsets.keep) * width))
@@ -153,7 +155,7 @@ class HalfSample:
             yield part, fits if on_device else on_host(fits)
 
     def _compressed(self, contrasts: Array) -> tuple[Array, Array, Array]:
-        xp, targets, parts = namespace(contrasts), self._examples.targets, []
+        xp, targets, parts = namespace(contrasts), self._data.targets, []
         for target, outputs in zip(targets, output_slices(targets), strict=True):
             # Each target counts by its own variance, so that none drowns another.
             unit = float(_variance(target.as_outputs()).sum() or 1) if len(targets) > 1 else 1.0

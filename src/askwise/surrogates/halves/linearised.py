@@ -12,11 +12,10 @@ import numpy as np
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Array, Floats, Positions, Rows
-from askwise.design.arrays import double, like, namespace, on_host
+from askwise.design.arrays import double, like, namespace, on_host, softmax
 from askwise.io.rows import count_rows, take_rows
-from askwise.surrogates.deep.backend import Goal
+from askwise.surrogates.deep.backend import Labels
 from askwise.surrogates.deep.estimator import Deep
-from askwise.surrogates.training_set import softmax
 
 _CHUNK_ROWS = 4_096
 _CURVATURE_ROWS = 2_048
@@ -46,7 +45,7 @@ class _Layer:
 class Linearised:
     """Maps rows to fits x rows x outputs, as refits would. For classes, only the two likeliest trade probability."""
 
-    def __init__(self, full: Deep, rows: Rows, goal: Goal, shards: Positions, keep: Array, seed: int) -> None:
+    def __init__(self, full: Deep, rows: Rows, goal: Labels, shards: Positions, keep: Array, seed: int) -> None:
         self._full, self._classify = full, goal.classify
         scores = on_host(full.backend.scores(rows, goal.classify)).astype(float)
         if goal.classify:

@@ -24,23 +24,23 @@ Refits: TypeAlias = Callable[[Rows], Floats]
 _STACKED_NETWORKS = 48
 
 
-def refit(model: Any, examples: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Refits:
-    is_plain = not (examples.row_params or examples.fixed_params) and all(t.labelled.all() for t in examples.targets)
-    weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+def refit(model: Any, data: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Refits:
+    is_plain = not data.params and all(t.labelled.all() for t in data.targets)
+    weights = np.ones(len(data)) if data.weights is None else data.weights
     if is_plain and weights.all():
-        if linear := refit_ridge(model, examples, weights, shards, subsets.keep):
+        if linear := refit_ridge(model, data, weights, shards, subsets.keep):
             return linear
-        if isinstance(model, NetworkEstimator) and len(examples.targets) == 1:
-            X = as_numbers(examples.X)
+        if isinstance(model, NetworkEstimator) and len(data.targets) == 1:
+            X = as_numbers(data.X)
             if X is not None and np.isfinite(X).all():
                 seed = child_seed(seed, "model") if model.random_state is None else model.random_state
-                return _refit_networks(X, examples, subsets.keep[:, shards] * weights, seed)
-    return _refit_one_by_one(model, examples, shards, subsets, seed)
+                return _refit_networks(X, data, subsets.keep[:, shards] * weights, seed)
+    return _refit_one_by_one(model, data, shards, subsets, seed)
 
 
-def _refit_networks(X: Floats, examples: Dataset, row_weights: Floats, seed: int) -> Refits:
-    classify = examples.targets[0].task == "classification"
-    networks = Networks(X, examples.outputs, classify, int(np.count_nonzero(row_weights[0])))
+def _refit_networks(X: Floats, data: Dataset, row_weights: Floats, seed: int) -> Refits:
+    classify = data.targets[0].task == "classification"
+    networks = Networks(X, data.outputs, classify, int(np.count_nonzero(row_weights[0])))
     parts = [row_weights[fits] for fits in chunks(len(row_weights), _STACKED_NETWORKS)]
     stacks = map_fits(partial(networks.train, seed=seed), parts, "Half-sample fits")
     return partial(_network_outputs, networks, stacks)
@@ -50,15 +50,13 @@ def _network_outputs(networks: Networks, stacks: list[Any], rows: Rows) -> Float
     return np.concatenate(map_threads(partial(networks.outputs, X=np.asarray(rows, dtype=float)), stacks))
 
 
-def _refit_one_by_one(model: Any, examples: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Refits:
-    job, count = partial(_fit_subset, model, examples, shards, subsets, seed), len(subsets.keep)
+def _refit_one_by_one(model: Any, data: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Refits:
+    job, count = partial(_fit_subset, model, data, shards, subsets, seed), len(subsets.keep)
     return partial(_each_outputs, list(map_jobs(job, range(count), count, "Half-sample fits")))
 
 
-def _fit_subset(
-    model: Any, examples: Dataset, shards: Positions, subsets: Subsets, seed: int, fit: int
-) -> EstimatorFit:
-    return fit_estimator(model, examples.take(np.flatnonzero(subsets.keep[fit, shards])), seed, subsets.name(fit))
+def _fit_subset(model: Any, data: Dataset, shards: Positions, subsets: Subsets, seed: int, fit: int) -> EstimatorFit:
+    return fit_estimator(model, data.take(np.flatnonzero(subsets.keep[fit, shards])), seed, subsets.name(fit))
 
 
 def _each_outputs(fits: list[EstimatorFit], rows: Rows) -> Floats:

@@ -10,8 +10,8 @@ from askwise.core.errors import InputError
 from askwise.core.executor import chunks, map_threads
 from askwise.core.types import Floats, Mask, Positions, Rows
 from askwise.data.dataset import Dataset
+from askwise.design.arrays import softmax
 from askwise.io.frames import as_numbers, named_columns
-from askwise.surrogates.training_set import softmax
 
 _MAX_STATISTICS = 50_000_000
 _CHUNK_VALUES = 2**18
@@ -37,15 +37,15 @@ class LinearRefits:
         return softmax(scores / (1 + (scores.shape[2] == 2))) if self.classify else scores
 
 
-def refit_ridge(model: Any, examples: Dataset, weights: Floats, shards: Positions, keep: Mask) -> LinearRefits | None:
+def refit_ridge(model: Any, data: Dataset, weights: Floats, shards: Positions, keep: Mask) -> LinearRefits | None:
     """Sum the shards' cross-products for each fit. Return None for a model that must be fitted plainly."""
     classify = type(model) is RidgeClassifier
     if type(model) not in (Ridge, RidgeClassifier, LinearRegression) or model.positive:
         return None
-    alpha, X = getattr(model, "alpha", 0.0), as_numbers(examples.X)
-    if X is None or np.ndim(alpha) or getattr(model, "class_weight", None) or (classify and len(examples.targets) > 1):
+    alpha, X = getattr(model, "alpha", 0.0), as_numbers(data.X)
+    if X is None or np.ndim(alpha) or getattr(model, "class_weight", None) or (classify and len(data.targets) > 1):
         return None
-    Y = 2 * examples.outputs - 1 if classify else examples.outputs
+    Y = 2 * data.outputs - 1 if classify else data.outputs
     width = X.shape[1]
     if width > len(X) or len(keep) * width**2 > _MAX_STATISTICS:
         return None
@@ -60,7 +60,7 @@ def refit_ridge(model: Any, examples: Dataset, weights: Floats, shards: Position
         block = np.empty((len(rows), width + Y.shape[1] + 1))
         np.subtract(X[rows], x_centre, out=block[:, :width])
         block[:, width:-1], block[:, -1] = Y[rows] - y_centre, 1
-        if examples.weights is not None:
+        if data.weights is not None:
             block *= np.sqrt(weights[rows, None])
         with np.errstate(all="ignore"):
             return block.T @ block
@@ -81,8 +81,8 @@ def refit_ridge(model: Any, examples: Dataset, weights: Floats, shards: Position
     slopes = np.linalg.solve(normal, moments[:, :, width:]).mT
     offsets = y_centre + means[:, width:] - np.vecdot(slopes, means[:, None, :width])
     if classify:
-        offsets[keep[:, shards] @ examples.outputs == 0] = -1e6
-    return LinearRefits(x_centre, slopes.copy(), offsets, list(named_columns(examples.X) or ()), classify)
+        offsets[keep[:, shards] @ data.outputs == 0] = -1e6
+    return LinearRefits(x_centre, slopes.copy(), offsets, list(named_columns(data.X) or ()), classify)
 
 
 def _well_posed(normal: Floats, alpha: float) -> bool:

@@ -5,6 +5,7 @@ import numpy as np
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Array, Floats, Values
+from askwise.design.arrays import softmax
 from askwise.surrogates.kalman import updates
 from askwise.surrogates.kalman.built_in import BuiltIn, Differentiable
 from askwise.surrogates.kalman.filter import Filter
@@ -13,7 +14,6 @@ from askwise.surrogates.kalman.recent_errors import RecentErrors
 from askwise.surrogates.kalman.settings import Settings
 from askwise.surrogates.kalman.units import Units
 from askwise.surrogates.kernels.matern import distances
-from askwise.surrogates.training_set import softmax
 
 _JACOBIAN_VALUES = 2**21
 _SMALL_ERROR = 0.02

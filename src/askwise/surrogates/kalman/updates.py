@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from askwise.core.types import Floats, Positions
+from askwise.design.arrays import softmax
 from askwise.surrogates.kalman.filter import Evidence, measured, positive
-from askwise.surrogates.training_set import softmax
 
 # Gaussian noise of this variance gives nearly the softmax's own odds.
 _CLASS_NOISE = 2.9

@@ -7,6 +7,8 @@ from scipy.linalg import lapack
 
 from askwise.core.executor import chunks
 from askwise.core.types import Floats
+from askwise.features.features import Features
+from askwise.io.records import Storable
 
 _CACHED_VALUES = 2**15
 
@@ -56,7 +58,7 @@ def matern_slope(r: Floats, smooth: bool) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Component:
+class Component(Storable):
     stretch: Floats  # one factor per feature, or a matrix
     smooth: bool
     variance: float = 1.0
@@ -66,7 +68,7 @@ class Component:
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class Kernel(Storable):
     """A sum of components, and the variance of a label's noise on the same scale."""
 
     components: tuple[Component, ...]
@@ -79,6 +81,9 @@ class Kernel:
             values *= part.variance
             total += values
         return total
+
+    def inputs(self, features: Features) -> Floats:
+        return features.X
 
     def times(self, A: Floats, B: Floats, weights: Floats) -> Floats:
         """Return ``kernel(A, B) @ weights``, in parts that stay in the cache."""

@@ -8,10 +8,10 @@ from scipy.optimize import minimize
 
 from askwise.core.executor import chunks
 from askwise.core.types import Floats, Mask
-from askwise.features.points import Block, Points
+from askwise.features.features import Block, Features
+from askwise.io.records import Storable
 from askwise.surrogates.kernels.likelihood import with_noise
 from askwise.surrogates.kernels.matern import invert, matern
-from askwise.surrogates.members.gaussian_process import GaussianProcess
 from askwise.surrogates.training_set import TrainingSet
 
 _LEARNING_ROWS = 640
@@ -23,36 +23,45 @@ _LEAST_WEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Similarity:
+class Similarity(Storable):
     """A weight for each block of counts, three for any other block, and one for the product of several columns."""
 
+    names: list[str]
     weights: Floats
     noise: float
     relevance: Floats
     variance: float = 1.0
 
     @classmethod
-    def even(cls, points: Points) -> "Similarity":
-        count = len(term_names(points))
-        return cls(np.full(count, 1 / count), 0.05, np.ones(points.X.shape[1]))
+    def even(cls, features: Features) -> "Similarity":
+        names = term_names(features)
+        return cls(names, np.full(len(names), 1 / len(names)), 0.05, np.ones(features.X.shape[1]))
 
-    def __call__(self, A: Points, B: Points) -> Floats:
+    def __call__(self, A: Features, B: Features) -> Floats:
         total = np.zeros((len(A), len(B)), dtype=np.float32)
         for weight, term in zip(self.weights[self.weights > 0].tolist(), _terms(A, B, self.weights > 0), strict=True):
             total += weight * term
         return total.astype(float)
 
-    def times(self, A: Points, B: Points, weights: Floats) -> Floats:
+    @property
+    def shares(self) -> dict[str, float]:
+        """The weight of each description."""
+        return {name: float(self.weights[np.array(self.names) == name].sum()) for name in dict.fromkeys(self.names)}
+
+    def inputs(self, features: Features) -> Features:
+        return features
+
+    def times(self, A: Features, B: Features, weights: Floats) -> Floats:
         # Small parts stay in the cache, but taking rows of sparse blocks has a cost of its own.
         return np.concatenate([self(A[rows], B) @ weights for rows in chunks(len(A), 2**19 // len(B))])
 
 
-def term_names(points: Points) -> list[str]:
-    names = [block.name for block in points.blocks for _ in range(1 if block.counts else len(_STRETCHES))]
-    return names + ["interactions"] * (len({block.column for block in points.blocks}) > 1)
+def term_names(features: Features) -> list[str]:
+    names = [block.name for block in features.blocks for _ in range(1 if block.counts else len(_STRETCHES))]
+    return names + ["interactions"] * (len({block.column for block in features.blocks}) > 1)
 
 
-def _terms(A: Points, B: Points, wanted: Mask) -> Iterator[Floats]:
+def _terms(A: Features, B: Features, wanted: Mask) -> Iterator[Floats]:
     has_product, place = term_names(A)[-1] == "interactions" and wanted[-1], 0
     factors: dict[str, Floats] = {}
     for first, second in zip(A.blocks, B.blocks, strict=True):
@@ -83,8 +92,8 @@ def _compared(first: Block, second: Block) -> Floats:
 
 def most_likely_similarity(training: TrainingSet) -> Similarity:
     training = training.head(_LEARNING_ROWS)
-    start, Y = Similarity.even(training.points), training.Y - training.Y.mean(axis=0)
-    terms = np.stack(list(_terms(training.points, training.points, start.weights > 0))).astype(np.float64)
+    start, Y = Similarity.even(training.features), training.Y - training.Y.mean(axis=0)
+    terms = np.stack(list(_terms(training.features, training.features, start.weights > 0))).astype(np.float64)
     centre = np.append(np.log(start.weights), _NOISE_PRIOR[0])
     spread = np.append(np.full(len(terms), _WEIGHT_SPREAD), _NOISE_PRIOR[1])
 
@@ -109,13 +118,3 @@ def most_likely_similarity(training: TrainingSet) -> Similarity:
     )
     weights = np.where(found[:-1] > _LEAST_WEIGHT * found[:-1].sum(), found[:-1], 0)
     return replace(start, weights=weights / weights.sum(), noise=float(found[-1] / weights.sum()) + 1e-3)
-
-
-class SimilarityProcess(GaussianProcess):
-    """Takes points, where the other members take their narrow matrix."""
-
-    def __init__(self, training: TrainingSet) -> None:
-        kernel = most_likely_similarity(training)
-        self._fit_kernel(replace(training, X=training.points, blocks=()), kernel, len(kernel.weights))  # type: ignore[arg-type]
-        names = np.array(term_names(training.points))
-        self.shares = {str(name): float(kernel.weights[names == name].sum()) for name in dict.fromkeys(names)}

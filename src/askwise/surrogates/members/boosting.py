@@ -3,12 +3,17 @@
 With a few hundred rows a library's boosting spends its time between trees, not in them.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
-from askwise.surrogates.training_set import TrainingSet, softmax
+from askwise.design.arrays import softmax
+from askwise.features.features import Features
+from askwise.surrogates.training_set import Member, TrainingSet
 
 _DEPTH = 5
 _TRIED_SPLITS = 8
@@ -17,11 +22,15 @@ _PATIENCE = 30
 _CUTS = 256
 
 
-class FoldBoosting:
+@dataclass(frozen=True, eq=False)
+class FoldBoosting(Member):
     """Every level of a tree has one split, so a row's leaf is a few comparisons read as bits."""
 
-    def __init__(self, training: TrainingSet) -> None:
-        self._classify = training.classify
+    trees: list[tuple[Positions, Floats, Floats]]  # columns, thresholds and the leaves' values
+    classify: bool
+
+    @classmethod
+    def fit(cls, training: TrainingSet) -> Self:
         rng, columns = generator(training.seed, "boosting"), training.X.T.copy()
         weights, cuts = training.training_weights, np.array([_cuts(column) for column in columns])
         own_fold = np.unique(training.folds, return_inverse=True)[1], np.arange(len(training))
@@ -31,7 +40,7 @@ class FoldBoosting:
         favour = np.ones((len(weights), len(columns)))
         trees: list[tuple[Positions, Floats, Floats]] = []
         least_loss, kept = np.inf, 0
-        outputs = self._outputs(scores)
+        outputs = _outputs(scores, training.classify)
         while len(trees) < min(rounds, kept + _PATIENCE):
             errors = (training.Y - outputs) * weights[..., None]
             curvature = weights * (1 - np.vecdot(outputs, outputs)) / 2 if training.classify else weights
@@ -43,25 +52,27 @@ class FoldBoosting:
             values = rate * sums / (np.bincount(leaves.ravel(), curvature.ravel(), size) + _LEAF_PENALTY)[:, None]
             trees.append((features, thresholds, values.astype(np.float32)))
             scores += trees[-1][2].take(leaves, axis=0)
-            outputs = self._outputs(scores)
+            outputs = _outputs(scores, training.classify)
             if (loss := float(np.mean((outputs[own_fold] - training.Y) ** 2))) < least_loss:
-                least_loss, kept, self.out_of_fold = loss, len(trees), outputs[own_fold].astype(float)
-        self._trees = trees[:kept]
+                least_loss, kept, out_of_fold = loss, len(trees), outputs[own_fold].astype(float)
+        return cls(out_of_fold, trees[:kept], training.classify)
 
-    def __call__(self, X: Floats) -> Floats:
-        return np.concatenate([self._outputs(self._scores(X[rows])) for rows in chunks(len(X), 2_048)], axis=1)
+    def predict(self, features: Features) -> Floats:
+        parts = (self._scores(features.X[rows]) for rows in chunks(len(features), 2_048))
+        return np.concatenate([_outputs(scores, self.classify) for scores in parts], axis=1)
 
     def _scores(self, X: Floats) -> Floats:
-        columns, folds = X.T.copy(), len(self._trees[0][0])
+        columns, folds = X.T.copy(), len(self.trees[0][0])
         bits = (1 << np.arange(_DEPTH)[::-1, None]).astype(np.uint8)
         scores = np.zeros((folds, len(X), self.out_of_fold.shape[1]), dtype=np.float32)
-        for features, thresholds, values in self._trees:
+        for features, thresholds, values in self.trees:
             leaves = ((columns[features] > thresholds[..., None]) * bits).sum(axis=1, dtype=np.uint8)
             scores += values.take(leaves + (np.arange(folds)[:, None] << _DEPTH), axis=0)
         return scores
 
-    def _outputs(self, scores: Floats) -> Floats:
-        return softmax(scores) if self._classify else scores
+
+def _outputs(scores: Floats, classify: bool) -> Floats:
+    return softmax(scores) if classify else scores
 
 
 def _cuts(column: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Networks:
         self._classify, self._plan = classify, Plan.for_rows(rows, classify)
 
     def train(self, row_weights: Floats, seed: int) -> Stack:
-        return Stack(self._X, self._Y, row_weights, [seed] * len(row_weights), self._plan, self._classify)
+        return Stack.fit(self._X, self._Y, row_weights, [seed] * len(row_weights), self._plan, self._classify)
 
     def outputs(self, stack: Stack, X: Floats) -> Floats:
         return np.asarray(stack(self._scaled(X)).astype(float) * self._y_spread + self._y_mean)

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
+from askwise.design.arrays import softmax
+from askwise.io.records import Storable
 from askwise.surrogates.network.layers import Network, Trace
-from askwise.surrogates.training_set import TrainingSet, saturation, softmax
+from askwise.surrogates.training_set import saturation
 
 _RATE = 0.015
 _DECAY = 0.5
 # Input scales move fast and decay, which is how a network drops the columns that do not matter.
 _SCALE_RATE, _SCALE_DECAY = 8.0, 1.0
 _CHECKS = 16
-_CHECK_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,18 @@ class Plan:
         return cls((width,) * (2 if classify else 3), int(steps * growth**0.45), int(32 * growth**0.4))
 
 
-class Stack:
-    """Trained networks. ``row_weights`` is members x rows, and a member never sees a row of weight zero."""
+@dataclass(frozen=True, eq=False)
+class Stack(Storable):
+    """Trained networks."""
 
-    def __init__(
-        self,
+    network: Network
+    input_scales: Floats
+    limits: tuple[float, float]
+    classify: bool
+
+    @classmethod
+    def fit(
+        cls,
         X: Floats,
         Y: Floats,
         row_weights: Floats,
@@ -46,26 +55,26 @@ class Stack:
         plan: Plan,
         classify: bool,
         input_scales: Floats | float = 1.0,
-        loss: "Callable[[Stack], float] | None" = None,
-    ) -> None:
-        self._classify = classify
-        self._limits = (-np.inf, np.inf) if classify else saturation(Y)
-        self.network = Network([X.shape[1], *plan.hidden, Y.shape[1]], len(row_weights))
-        self._input_scales = np.asarray(input_scales, dtype=np.float32)
-        draws = []
+        loss: Callable[[Self], float] | None = None,
+    ) -> Self:
+        """``row_weights`` is members x rows, and a member never sees a row of weight zero."""
+        network, draws = Network([X.shape[1], *plan.hidden, Y.shape[1]], len(row_weights)), []
         for member, (weights, seed) in enumerate(zip(row_weights, seeds, strict=True)):
             rng = generator(seed, "network")
-            self.network.initialise(member, rng)
+            network.initialise(member, rng)
             draws.append(draw_rows(weights, plan.steps * plan.batch, rng).reshape(plan.steps, plan.batch))
-        self._train(X * self._input_scales, Y.astype(np.float32), np.stack(draws, axis=1), loss)
+        limits = (-np.inf, np.inf) if classify else saturation(Y)
+        stack = cls(network, np.asarray(input_scales, dtype=np.float32), limits, classify)
+        stack._train(X * stack.input_scales, Y.astype(np.float32), np.stack(draws, axis=1), loss)
+        return stack
 
     def __call__(self, X: Floats) -> Floats:
         """Return members x rows x outputs, as probabilities for classes."""
         rows = chunks(X.shape[-2], 2_048 // len(self.network.weights))
-        scores = np.concatenate([self.network.forward(X[..., part, :] * self._input_scales) for part in rows], axis=1)
-        return softmax(scores) if self._classify else np.clip(scores, *self._limits)
+        scores = np.concatenate([self.network.forward(X[..., part, :] * self.input_scales) for part in rows], axis=1)
+        return softmax(scores) if self.classify else np.clip(scores, *self.limits)
 
-    def _train(self, X: Floats, Y: Floats, batches: Positions, loss: "Callable[[Stack], float] | None") -> None:
+    def _train(self, X: Floats, Y: Floats, batches: Positions, loss: Callable[[Self], float] | None) -> None:
         network, steps = self.network, len(batches)
         gradient = Network(network.sizes, len(network.weights))
         weights, slopes = network.weights, gradient.weights
@@ -92,9 +101,9 @@ class Stack:
         weights[:] = best
 
     def _errors(self, scores: Floats, Y: Floats) -> Floats:
-        if self._classify:
+        if self.classify:
             return softmax(scores) - Y
-        errors, (low, high) = scores - Y, self._limits
+        errors, (low, high) = scores - Y, self.limits
         if np.isfinite(low) or np.isfinite(high):
             # A label at an assay's limit says only that the value is at least that far out.
             errors[((low >= Y) & (errors < 0)) | ((high <= Y) & (errors > 0))] = 0
@@ -115,27 +124,3 @@ def draw_rows(weights: Floats, count: int, rng: np.random.Generator) -> Position
     if np.ptp(weights[rows]):
         return rng.choice(rows, count, p=weights[rows] / weights[rows].sum())
     return rng.permuted(np.tile(rows, (count // len(rows) + 1, 1)), axis=1).ravel()[:count]
-
-
-class FoldNetworks:
-    """One network per fold, all stopped at the step with the least held-out error."""
-
-    def __init__(self, training: TrainingSet, input_scales: Floats) -> None:
-        folds = [np.flatnonzero(training.folds == fold) for fold in np.unique(training.folds)]
-        unseen = np.stack([np.resize(rows, max(map(len, folds))) for rows in folds])
-        X, Y = training.X[unseen[:, :_CHECK_ROWS]], training.Y[unseen[:, :_CHECK_ROWS]]
-        self._stack = Stack(
-            training.X,
-            training.Y,
-            training.training_weights,
-            [training.seed + fold for fold in range(len(folds))],
-            Plan.for_rows(len(training), training.classify),
-            training.classify,
-            input_scales,
-            loss=lambda stack: float(np.mean((stack(X) - Y) ** 2)),
-        )
-        self.out_of_fold = np.empty_like(training.Y)
-        self.out_of_fold[unseen] = self._stack(training.X[unseen])
-
-    def __call__(self, X: Floats) -> Floats:
-        return self._stack(X)

@@ -15,7 +15,7 @@ from askwise.core.errors import InputError
 from askwise.core.seeds import child_seed
 from askwise.core.types import Values
 from askwise.data.dataset import Dataset
-from askwise.data.targets import Target
+from askwise.data.observations import Observations
 from askwise.io.frames import as_values
 from askwise.io.rows import count_rows
 from askwise.surrogates.deep.estimator import Deep
@@ -43,61 +43,61 @@ def task_of(model: Any, X: Any = None, y: Any = None) -> str | None:
     return {"classifier": "classification", "regressor": "regression"}.get(kind or "")
 
 
-def fit_estimator(model: Any, examples: Dataset, seed: int, name: str, one_thread: bool = True) -> EstimatorFit:
+def fit_estimator(model: Any, data: Dataset, seed: int, name: str, one_thread: bool = True) -> EstimatorFit:
     """Fit copies of ``model`` on labelled rows. ``name`` says which fit this is, should it fail."""
-    targets, seed = examples.targets, child_seed(seed, "model")
+    targets, seed = data.targets, child_seed(seed, "model")
     if isinstance(model, Deep):
         with blaming(name), own_random_state(seed):
-            return EstimatorFit([_fit_network(model, examples, seed)], name)
+            return EstimatorFit([_fit_network(model, data, seed)], name)
     together = all(target.task == "regression" and target.labelled.all() for target in targets)
     if together and getattr(getattr(_tags(model), "target_tags", None), "multi_output", not hasattr(model, "fit")):
-        shares = [examples]
+        shares = [data]
     else:
-        shares = [replace(examples, targets=[target]) for target in targets]
+        shares = [replace(data, targets=[target]) for target in targets]
         shares = [share if share.labelled.all() else share.take(np.flatnonzero(share.labelled)) for share in shares]
     with blaming(name):
         return EstimatorFit([_fit_part(model, share, seed, one_thread) for share in shares], name)
 
 
-def labels_for_network(examples: Dataset) -> Values:
-    if (first := examples.targets[0]).task == "classification":
+def labels_for_network(data: Dataset) -> Values:
+    if (first := data.targets[0]).task == "classification":
         return first.as_given()
-    return examples.outputs if len(examples.targets) > 1 else first.values
+    return data.outputs if len(data.targets) > 1 else first.values
 
 
-def _fit_network(model: Deep, examples: Dataset, seed: int) -> Part:
-    target = examples.targets[0]
+def _fit_network(model: Deep, data: Dataset, seed: int) -> Part:
+    target = data.targets[0]
     classify = target.task == "classification"
-    if examples.fixed_params or examples.row_params or (classify and len(examples.targets) > 1):
+    if data.params or (classify and len(data.targets) > 1):
         raise InputError(
             "A network takes one column of classes or several of numbers, and no fit_params. See askwise.Deep."
         )
     network = copy.copy(model)
     network.seed = seed
-    network.fit(examples.X, labels_for_network(examples), examples.weights, target.classes if classify else None)
-    return Part(network, examples.targets, np.arange(target.width), target.classes)
+    network.fit(data.X, labels_for_network(data), data.weights, target.classes if classify else None)
+    return Part(network, data.targets, np.arange(target.width), target.classes)
 
 
-def _fit_part(model: Any, examples: Dataset, seed: int, one_thread: bool) -> Part:
-    target = examples.targets[0]
+def _fit_part(model: Any, data: Dataset, seed: int, one_thread: bool) -> Part:
+    target = data.targets[0]
     present = np.unique(target.values).astype(int) if target.task == "classification" else np.zeros(2, dtype=int)
-    if len(examples) == 0 or len(present) == 1:
+    if len(data) == 0 or len(present) == 1:
         # Most classifiers refuse a single class, and there is nothing for them to learn from it.
-        return Part(None, examples.targets, present, present)
-    names, y = _labels(model, examples.targets, present)
-    params = {**examples.fixed_params, **examples.row_params}
+        return Part(None, data.targets, present, present)
+    names, y = _labels(model, data.targets, present)
+    params = data.params.fixed | data.params.by_row
     with own_random_state(seed):
         if not hasattr(model, "fit"):
-            fitted = _snapshot(model(examples.X, y, **params, **_row_arguments(model, model, examples)))
+            fitted = _snapshot(model(data.X, y, **params, **_row_arguments(model, model, data)))
         else:
             fitted = fresh_copy(model, seed, one_thread)
-            fitted.fit(examples.X, y, **params, **_row_arguments(fitted, fitted.fit, examples))
+            fitted.fit(data.X, y, **params, **_row_arguments(fitted, fitted.fit, data))
     if not (hasattr(fitted, "predict") or callable(fitted)):
         raise InputError(f"The training function returned a {type(fitted).__name__}, which cannot predict.")
-    return Part(fitted, examples.targets, present, names)
+    return Part(fitted, data.targets, present, names)
 
 
-def _labels(model: Any, targets: list[Target], present: Any) -> tuple[Any, Any]:
+def _labels(model: Any, targets: list[Observations], present: Any) -> tuple[Any, Any]:
     """Return the names by which the model knows the classes present, and its y."""
     first = targets[0]
     if first.task == "regression":
@@ -110,14 +110,14 @@ def _labels(model: Any, targets: list[Target], present: Any) -> tuple[Any, Any]:
     return first.classes[present], first.as_given()
 
 
-def _row_arguments(model: Any, fit: Any, examples: Dataset) -> dict[str, Any]:
+def _row_arguments(model: Any, fit: Any, data: Dataset) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
-    if examples.weights is not None:
-        arguments[f"{_last_step(model)[0]}sample_weight"] = examples.weights
-    if examples.groups is not None:
+    if data.weights is not None:
+        arguments[f"{_last_step(model)[0]}sample_weight"] = data.weights
+    if data.groups is not None:
         splits_by_group = "Group" in type(getattr(model, "cv", None)).__name__
         if splits_by_group or "groups" in inspect.signature(fit).parameters:
-            arguments["groups"] = examples.groups
+            arguments["groups"] = data.groups
     return arguments
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from askwise.core.errors import AskwiseError, FitError
 from askwise.core.executor import worker_count
 from askwise.core.types import Floats, Positions, Rows, Values
-from askwise.data.targets import Target
+from askwise.data.observations import Observations
+from askwise.design.arrays import softmax
 from askwise.io.rows import count_rows
 from askwise.surrogates.own.copies import on_one_thread
-from askwise.surrogates.training_set import softmax
 
 
 @contextmanager
@@ -33,7 +33,7 @@ class Part:
     """One fitted object, and the targets that it predicts."""
 
     model: Any  # None if its rows held no label, or a single class
-    targets: list[Target]
+    targets: list[Observations]
     present: Positions  # the classes that it has seen
     names: Values  # and what it calls them
 

@@ -1,0 +1,39 @@
+"""The one table of the methods, and the acquisition that serves a request."""
+
+from collections.abc import Sequence
+
+from askwise.acquisition.acquisition import Acquisition
+from askwise.acquisition.coverage import Coverage
+from askwise.acquisition.margin import Margin
+from askwise.acquisition.objective import Objective
+from askwise.acquisition.plain_designs import ClusterDesign, GOptimalDesign, HalfSampleDesign, KalmanDesign
+from askwise.acquisition.random import Random
+from askwise.acquisition.upper_bound import UpperBound
+from askwise.acquisition.variance_reduction import HalvesVarianceReduction, VarianceReduction
+from askwise.core.errors import InputError, require_choice
+from askwise.surrogates.surrogate import Fitted
+
+METHODS: dict[str, type[Acquisition]] = {
+    "localised": VarianceReduction,
+    "halves": HalvesVarianceReduction,
+    "kalman": KalmanDesign,
+    "I": HalfSampleDesign,
+    "G": GOptimalDesign,
+    "cluster": ClusterDesign,
+    "margin": Margin,
+    "random": Random,
+}
+
+
+def find_method(name: str, objectives: Sequence[Objective] = ()) -> type[Acquisition]:
+    require_choice("method", name, METHODS)
+    if objectives and METHODS[name] not in (VarianceReduction, Random):
+        raise InputError(f"The method {name!r} is for learning. With another goal, leave the method out.")
+    return METHODS[name]
+
+
+def serving(method: type[Acquisition], fitted: Fitted, seeks: bool) -> type[Acquisition]:
+    """Until the labels say enough, every method but random picks covers the pool."""
+    if method is Random:
+        return method
+    return Coverage if not fitted.is_informed else UpperBound if seeks else method

@@ -1,1 +1,0 @@
-"""Fit, predict and pick."""

@@ -1,0 +1,149 @@
+"""The one path to a batch, which Python, the command line, campaigns and simulations all take.
+
+prepare -> fit_model -> pick_batch
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from askwise.acquisition.acquisition import Acquisition
+from askwise.acquisition.catalogue import find_method, serving
+from askwise.acquisition.feasibility import Feasibility
+from askwise.acquisition.objective import Objective, read_objectives
+from askwise.core.errors import InputError, listed
+from askwise.core.executor import one_thread
+from askwise.core.options import BatchRequest, Modelling, Reading
+from askwise.core.results import Outlook
+from askwise.core.types import Floats, Rows, Values
+from askwise.data.conditions import Condition
+from askwise.data.observations import Observations
+from askwise.explain.insight import explain
+from askwise.features.points import Points
+from askwise.io.frames import column_names
+from askwise.model import Model, fit_model
+from askwise.problem.loader import load_problem
+from askwise.problem.opening import Files
+from askwise.problem.predictions import with_predictions
+from askwise.problem.problem import Problem
+from askwise.report.batch import Batch
+from askwise.search.large_pool import LargePoolSearch
+from askwise.search.rules import Rules
+from askwise.search.search import Proposal, Search
+from askwise.search.table import TableSearch
+from askwise.surrogates.catalogue import DEFAULT_MODEL, name_of, on_features, surrogate_for
+from askwise.surrogates.given import GivenPredictions
+from askwise.surrogates.surrogate import Surrogate
+
+
+def prepare(
+    X: Rows | Files, y: Any, reading: Reading, modelling: Modelling, request: BatchRequest | None = None
+) -> tuple[Problem, Surrogate]:
+    """Read the rows, and find the surrogate that is to learn from them."""
+    surrogate, given = surrogate_for(modelling.model, modelling.device), modelling.predictions
+    if modelling.fit_params and name_of(surrogate):
+        raise InputError("fit_params are for a model of your own; askwise's take none.")
+    if given is not None and modelling.model != DEFAULT_MODEL:
+        raise InputError("Give either model= or predictions=, not both.")
+    if given is not None and reading.task is None and np.ndim(y) <= 1 and np.shape(given)[1:] > (1,):
+        reading = replace(reading, task="classification")
+    problem = load_problem(X, y, reading, modelling, request or BatchRequest(), surrogate.reads, surrogate.task)
+    if given is not None:
+        problem = with_predictions(problem, given)
+        return problem, GivenPredictions([target.classify for target in problem.observations] == [True])
+    return problem, on_features(surrogate) if problem.is_text else surrogate
+
+
+class Picked(NamedTuple):
+    model: Model
+    points: Points  # all the problem's rows
+    batch: Batch
+
+
+def fit_and_pick(problem: Problem, surrogate: Surrogate, seed: int, request: BatchRequest) -> Picked:
+    read_request(request, problem, problem.observations)  # a mistake should not wait for the fit
+    with one_thread():
+        model, points = fit_model(problem, surrogate, seed)
+        return Picked(model, points, pick_batch(model, problem, points, request))
+
+
+def read_request(
+    request: BatchRequest, problem: Problem, targets: list[Observations]
+) -> tuple[type[Acquisition], list[Objective], Rules, list[Condition]]:
+    """Return the method, the objectives, the rules on rows, and the conditions on targets."""
+    objectives, names = read_objectives(request.goal, targets), [target.name for target in targets]
+    method = find_method(request.method, objectives)
+    columns = list(dict.fromkeys([*column_names(problem.rows), *names]))
+    conditions = [Condition.read(text, columns) for text in request.require]
+    if problem.store is None and not problem.candidates.any():
+        raise InputError(
+            "There are no candidates: every row is labelled, pending, failed or excluded. "
+            "Add rows whose target is blank, or name a file of them with --pool."
+        )
+    if (clashing := problem.positions[problem.mask(problem.included) & ~problem.candidates]).size:
+        raise InputError(
+            f"Data row {listed(clashing + 1)} must be included, but is labelled, pending, failed or excluded."
+        )
+    on_cells = [condition for condition in conditions if condition.column not in names]
+    rules = Rules(on_cells, request.cost, request.spend, request.max_per, problem.included)
+    return method, objectives, rules, [condition for condition in conditions if condition.column in names]
+
+
+def pick_batch(
+    model: Model, problem: Problem, points: Points, request: BatchRequest, pending: Sequence[Points] = ()
+) -> Batch:
+    """``points`` are the problem's rows, and ``pending`` any others whose labels are on their way."""
+    method, objectives, rules, conditions = read_request(request, problem, model.observations)
+    fitted, seeks = model.fitted, bool(objectives) and request.explore < 1
+    feasibility = Feasibility(model.failures if method.weighs_constraints else None, conditions)
+    # A candidate that has labels for only some of the targets is not yet known.
+    labelled = fitted.training.points
+    labelled = labelled[~np.isin(labelled.positions, problem.positions[problem.candidates & problem.labelled])]
+    waiting = points[problem.mask(problem.pending) & ~(problem.labelled | problem.failed | points.unreadable)]
+    # A failed row counts as asked for, so that neither its copies nor its near twins are next.
+    asked = [model.failed, waiting, *pending]
+    acquisition = serving(method, fitted, seeks)(fitted, labelled, asked, objectives, request.explore, feasibility)
+    proposal = _search(model, problem, points).propose(acquisition, rules, request.size)
+
+    picked, notes = proposal.points, [*model.notes, *proposal.notes]
+    if feasibility.failures:
+        notes.insert(
+            len(model.notes),
+            "Measurements fail more in some places than in others, so candidates there count for less.",
+        )
+    prediction, uncertainty, outlooks = _expectations(model, proposal)
+    return Batch(
+        picked.positions,
+        model.as_columns(prediction, len(picked)),
+        model.as_columns(uncertainty, len(picked)),
+        proposal.gain,
+        acquisition.description,
+        tuple(outlooks),
+        tuple(notes),
+        seeks,
+        proposal.spent,
+        partial(explain, fitted, proposal.typical, picked, objectives),
+        problem.as_typed(picked.positions, proposal.stored),
+    )
+
+
+def _search(model: Model, problem: Problem, points: Points) -> Search:
+    if (store := problem.store) is None:
+        return TableSearch(points, problem.candidates)
+    is_sample = problem.mask(store.sample_positions)
+    is_typical = is_sample & problem.candidates & ~points.unreadable
+    barred = np.union1d(problem.positions[~problem.candidates], problem.excluded)
+    typical = points[is_typical if is_typical.any() else is_sample]
+    return LargePoolSearch(store, model.featurizer, typical, barred, problem.shuns, problem.predictions)
+
+
+def _expectations(model: Model, proposal: Proposal) -> tuple[list[Values], list[Floats], list[Outlook]]:
+    """Return each target's predictions and uncertainties for the batch, and the outlooks."""
+    if not (model.fitted.targets and model.fitted.knows_its_error):
+        predictions = model.predictions(proposal.points) if model.fitted.targets else []
+        return predictions, [np.full(len(own), np.nan) for own in predictions], []
+    forecasts, errors = model.forecasts(proposal.points), model.errors(model.sample(proposal.typical))
+    return [own.prediction for own in forecasts], [own.uncertainty for own in forecasts], model.outlooks(errors)

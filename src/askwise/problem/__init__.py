@@ -1,0 +1,1 @@
+"""The one loader: from rows, files and options to a problem."""

@@ -1,0 +1,132 @@
+"""Opening what a call is given: rows in memory, a pattern of files, or a table with its pool files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from askwise.core.errors import InputError, listed
+from askwise.core.options import Reading
+from askwise.core.types import Rows
+from askwise.data.columns import Column
+from askwise.features.roles import describe_columns
+from askwise.io.frames import column_names
+from askwise.io.headers import ROW_COLUMN, loose, without_own
+from askwise.io.reading import is_library, read_examples
+from askwise.io.stores.opening import file_sources, is_stored, open_store, tidied
+from askwise.io.stores.sources import Held
+from askwise.io.stores.store import Store
+from askwise.problem.stated import code_columns, find_all, stated_roles, target_names
+
+
+@dataclass(frozen=True, eq=False)
+class Files:
+    """A table that is read whole, with any files of further candidates and of results."""
+
+    table: Path
+    targets: Sequence[str] = ()
+    pool: Sequence[Path] = ()
+    results: Sequence[Path] = ()
+    frame: pl.DataFrame | None = None  # stands for the table's file
+    for_campaign: bool = False  # which keeps every row, and takes targets that are no column yet
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.table, *self.pool, *self.results]
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    lead: Rows  # all the rows in memory, a command's table, or the first rows of the first file
+    store: Store | None  # none for rows that are in memory and few
+    is_read: bool  # whether the rows come from files or a lazy frame
+    targets: list[str]  # those that are columns
+    roles: dict[str, str]  # of the columns that are stated, or known, not to be features
+    notes: list[str]
+
+
+class Spelling:
+    """Names another file's columns as they are known."""
+
+    def __init__(self, names: Sequence[str], path: Path, columns: Callable[[], Sequence[Column]]) -> None:
+        self._names = {loose(name): name for name in [*names, ROW_COLUMN]}
+        self._kinds: dict[str, str] = {}
+        if is_library(path):
+            self._kinds = {c.kind: c.name for c in reversed(columns()) if c.kind in ("smiles", "sequence")}
+
+    @classmethod
+    def like(cls, table: pl.DataFrame, path: Path) -> Self:
+        return cls(table.columns, path, partial(_roles, table))
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
+        spelling, known = self._names | self._kinds, set(self._names.values())
+        renamed = {name: spelling.get(loose(name), name) for name in frame.columns if name not in known}
+        return frame.rename({old: new for old, new in renamed.items() if new not in frame.columns})
+
+
+def _roles(table: pl.DataFrame) -> list[Column]:
+    return describe_columns(table, np.ones(table.height, dtype=bool))
+
+
+def open_rows(
+    X: Rows | Files, target: str | None, reading: Reading, cost: Any = None, known: Sequence[Column] | None = None
+) -> Opened:
+    """``known`` are the columns of a model that is already fitted, to which these rows must conform."""
+    notes: list[str] = []
+    named = X.targets if isinstance(X, Files) else [] if target is None else [target]
+    expected = [*named, *(column.name for column in known or ())]
+    store = _open_files(X, expected, known, notes) if isinstance(X, Files) else open_store(X, expected, notes)
+    is_read, lead = isinstance(X, Files) or is_stored(X), X
+    if store is not None and is_read:
+        lead = first.rows if isinstance(first := store.sources[0], Held) else first.first_rows
+    names = column_names(lead)
+    if named and not names:
+        raise InputError(
+            f"y names the column {target!r}, but these rows have no named columns. Pass the labels themselves."
+        )
+    targets = find_all(named, names)
+    if known is None:
+        roles = stated_roles(reading, names, targets, cost)
+    else:
+        roles = {column.name: column.role for column in known if not column.kind and column.name != cost}
+    if store is not None and is_read:
+        _require_columns(store, lead, [name for name in names if name not in roles and name not in targets], known)
+        store = tidied(store, code_columns(roles), reading.decimal)
+    return Opened(lead, store, is_read, targets, roles, notes)
+
+
+def _open_files(files: Files, expected: list[str], known: Sequence[Column] | None, notes: list[str]) -> Store:
+    table = without_own(read_examples(files.table, expected, notes) if files.frame is None else files.frame)
+    if known:
+        table = Spelling([column.name for column in known], files.table, lambda: known)(table)
+    if files.for_campaign or is_library(files.table):
+        # A library seldom has a place for results, which then come from --results.
+        blank = (name for name in target_names(files.targets, table.columns) if name not in table)
+        table = table.with_columns(pl.lit(None, pl.String).alias(name) for name in blank)
+    pools = file_sources(
+        files.pool, [*table.columns, ROW_COLUMN], notes, lambda path: partial(_spelt, Spelling.like(table, path))
+    )
+    return Store([Held(table), *pools], names=[str(path) for path in (files.table, *files.pool)])
+
+
+def _spelt(spelling: Spelling, frame: pl.DataFrame) -> pl.DataFrame:
+    return without_own(spelling(frame))
+
+
+def _require_columns(store: Store, lead: Rows, offered: list[str], known: Sequence[Column] | None) -> None:
+    """Files are joined by the names of their columns, so one that lacks a feature would silently have it blank."""
+    for name, source in zip(store.names, store.sources, strict=False):
+        present = column_names(source.first_rows)
+        if known is None:
+            # Finding the roles takes time, and is seldom needed.
+            features = [c.name for c in _roles(lead.select(offered)) if c.kind] if set(offered) - set(present) else []
+        else:
+            is_named = any(column.name in offered for column in known)
+            features = [column.name for column in known if column.kind] if is_named else offered
+        if lacking := [feature for feature in features if feature not in present]:
+            remedy = "Add them, or leave them out with --ignore." if known is None else "The model was fitted on them."
+            raise InputError(f"{name} lacks the table's columns {listed(map(repr, lacking))}. {remedy}")
