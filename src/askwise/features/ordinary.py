@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions
+from askwise.data.duplicates import number_by_first_row, turns
 from askwise.features.features import Features
 from askwise.features.reduction import MAX_WIDTH, Reduction, telling_columns
 from askwise.features.scaling import Scaler
@@ -99,22 +101,41 @@ class OrdinaryEncoder(Storable):
     """Takes a frame of floats, timestamps and category keys, a matrix, or a sparse matrix."""
 
     standardiser: Standardiser | None  # a sparse matrix stays as it is
-    reduction: Reduction | None
+    order: Positions
+    sources: Positions
+    reduction: Reduction | None = None
 
     @classmethod
     def fit(cls, sample: Any, labelled: Callable[[], Any], outputs: Floats) -> Self:
         """The ``labelled`` rows and their ``outputs`` serve only to keep the telling columns of a very wide matrix."""
-        encoder = cls(None if sparse.issparse(sample) else Standardiser.fit(sample), None)
-        if encoder.standardiser and len(encoder.standardiser.sources) <= MAX_WIDTH:
+        standardiser = None if sparse.issparse(sample) else Standardiser.fit(sample)
+        sources = standardiser.sources if standardiser else np.arange(sample.shape[1])
+        order = _order_by_content(wide := standardiser(sample) if standardiser else sample, sources)
+        encoder = cls(standardiser, order, number_by_first_row(sources[order]))
+        if standardiser and len(order) <= MAX_WIDTH:
             return encoder
         telling = telling_columns(encoder._wide(labelled()) if len(outputs) else None, outputs)
-        return replace(encoder, reduction=Reduction.fit(encoder._wide(sample), telling))
+        reduction = Reduction.fit(_reordered(wide, order), telling)
+        return replace(encoder, sources=reduction.sources, reduction=reduction)
 
     def transform(self, typed: Any) -> Features:
-        if self.reduction:
-            return Features(self.reduction(self._wide(typed)), self.reduction.sources)
-        assert self.standardiser
-        return Features(self._wide(typed), self.standardiser.sources)
+        wide = self._wide(typed)
+        return Features(self.reduction(wide) if self.reduction else wide, self.sources)
 
     def _wide(self, typed: Any) -> Any:
-        return self.standardiser(typed) if self.standardiser else typed
+        return _reordered(self.standardiser(typed) if self.standardiser else typed, self.order)
+
+
+def _order_by_content(matrix: Any, sources: Positions) -> Positions:
+    """Order the columns by their values alone, and keep those of one source together.
+
+    Seeded models draw by a column's place, so this is what makes a batch independent of the columns' order and names.
+    """
+    # Whole weights on float32 values give sums that no order of addition changes.
+    weights = generator(0, "columns").integers(1, 1_024, matrix.shape[0]).astype(float)
+    keys = np.bincount(sources, (weights @ matrix) * (1 + turns(sources)))
+    return np.lexsort((sources, keys[sources]))
+
+
+def _reordered(matrix: Any, order: Positions) -> Any:
+    return matrix[:, order].sorted_indices() if sparse.issparse(matrix) else matrix.take(order, axis=1)

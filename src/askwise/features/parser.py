@@ -61,6 +61,7 @@ class Parser(Storable):
 
     columns: list[Column]  # those that are features; none for a matrix
     is_text: bool  # a list of strings of no known kind
+    described: list[Column]  # those of them that hold molecules, texts or the like
     width: int | None = None
     optional: list[str] = field(default_factory=list)  # described columns in which a blank is no fault
 
@@ -70,16 +71,18 @@ class Parser(Storable):
         if frame is not None and not used:
             roles = listed(f"{column.name!r} ({column.role})" for column in columns) or "there are none"
             raise InputError(f"No column can serve as a feature: {roles}. Add columns that describe each row.")
-        parser = cls(used, frame is None and are_strings(rows))
+        parser = cls(used, frame is None and are_strings(rows), list(filter(is_described, used)))
         parsed = parser.parse(rows if frame is None else frame)
+        # As with ordinary columns, their contents decide their order. The most varied comes first.
+        parser.described.sort(
+            key=lambda own: (-(texts := parsed.typed[own.name]).n_unique(), str(texts[:50].to_list()))
+        )
         blanks = {c.name: cells.is_missing(parsed.typed[c.name]).to_numpy().mean() for c in parsed.described}
         optional = [name for name, blank in blanks.items() if blank > _OPTIONAL_SHARE and len(used) > 1]
         return replace(parser, width=parsed.typed.shape[1], optional=optional), parsed
 
     def parse(self, rows: Rows) -> Parsed:
-        return Parsed(
-            self._frame(rows) if self.columns else self._matrix(rows), list(filter(is_described, self.columns))
-        )
+        return Parsed(self._frame(rows) if self.columns else self._matrix(rows), self.described)
 
     def identities(self, parsed: Parsed) -> dict[str, Values]:
         """For each described column, a number per row that is zero where its cell cannot be read."""

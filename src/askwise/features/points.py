@@ -149,7 +149,7 @@ class Points:
 
     @property
     def scaffolds(self) -> Values | None:
-        """A number for each row's Murcko scaffold, if the rows hold molecules."""
+        """A number for each row's Murcko scaffold, in the most varied column of molecules if there is any."""
         parsed = self._pool.parsed
         name = next((column.name for column in parsed.described if column.kind == "smiles"), None)
         return None if name is None else parsed.descriptions[name][self.places].get("families")

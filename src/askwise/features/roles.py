@@ -140,7 +140,7 @@ def _is_identifier(values: pl.Series, typed: pl.Series, total: int) -> bool:
         return False
     if named_so:
         return distinct > min(0.9 * filled, 100)
-    if distinct < filled or filled < _LEAST_ID_ROWS or values.dtype.is_float():
+    if distinct < filled or filled < _LEAST_ID_ROWS or _has_points(values):
         return False
     # Row numbers, perhaps shuffled or with a few rows deleted; or codes such as 007.
     lowest = 2 + 10 * total / filled
@@ -148,3 +148,8 @@ def _is_identifier(values: pl.Series, typed: pl.Series, total: int) -> bool:
         numbers.min() <= lowest or np.all(np.diff(numbers) > 0)
     )
     return bool(counts_rows or (values.dtype == pl.String and values.str.contains(r"^\s*0\d").any()))
+
+
+def _has_points(values: pl.Series) -> bool:
+    """Recognise floats, and text such as 3.0 that was written from them."""
+    return values.dtype.is_float() or (values.dtype == pl.String and values.str.contains(r"\d\.\d").all())

@@ -24,7 +24,18 @@ def _read_numbers(values: pl.Series, column: Column) -> pl.Series:
 
 
 def _numbers(values: pl.Series, decimal: str) -> Floats:
-    return cells.numbers(values, decimal)
+    """Read text as the frame that it was written from would be: true and false are 1 and 0."""
+    numbers = cells.numbers(values, decimal)
+    if values.dtype != pl.String or np.isnan(numbers).sum() == values.null_count():
+        return numbers
+    # Later rows may have been saved with another decimal mark than those that the model was fitted on.
+    if (proven := cells.decimal_evidence(values)) in (".", ",") and proven != decimal:
+        numbers = cells.numbers(values, proven)
+    is_unread = np.isnan(numbers)
+    words = cells.stripped(values.filter(is_unread)).str.to_lowercase()
+    numbers = numbers.copy()
+    numbers[is_unread] = words.replace_strict({"true": 1.0, "false": 0.0}, default=None).to_numpy()
+    return numbers
 
 
 KIND = Kind("number", "Numbers", _are_numbers, _read_numbers)
