@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -250,7 +251,9 @@ class Campaign:
         ``teacher`` is a function ``(position, row)``, or a command as for ``askwise stream``.
         """
         self._settle(task)
-        return run_campaign(self, teacher, Until(budget, error, hits), n, workers, timeout)
+        return run_campaign(
+            self.path, partial(self.ask, by_run=True), teacher, Until(budget, error, hits), n, workers, timeout
+        )
 
     def _repr_html_(self) -> str:
         return self.status()._repr_html_()

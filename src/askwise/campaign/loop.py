@@ -2,26 +2,22 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Event as Signal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from askwise.campaign.ledger import Event, transaction
+from askwise.campaign.progress import status_of
 from askwise.campaign.record import Record
 from askwise.core.errors import InputError, require_count
 from askwise.core.progress import notify
 from askwise.report.status import Status
-from askwise.stream.teacher import FAILURES_IN_A_ROW, Program, TeacherError, label_in, question_of, questions_for
-
-if TYPE_CHECKING:
-    from askwise.campaign.campaign import Campaign
+from askwise.teacher.messages import question_of, questions_for
+from askwise.teacher.runner import Runner, Teacher
 
 _LEAST_TEST_ROWS = 8
 
@@ -53,105 +49,39 @@ class Until:
         return None if status.counts["candidates"] else "no candidates are left"
 
 
-class _Function:
-    """A Python teacher, called in the worker's thread."""
-
-    def __init__(self, function: Callable[[int, dict[str, Any]], Any]) -> None:
-        self._function = function
-
-    def ask(self, question: dict[str, Any]) -> Any:
-        try:
-            answer = self._function(question.pop("askwise_row") - 1, question)
-        except Exception as error:
-            raise TeacherError(f"{type(error).__name__}: {error}") from error
-        return (
-            {name: np.asarray(own).tolist() for name, own in answer.items()}
-            if isinstance(answer, dict)
-            else np.asarray(answer).tolist()
-        )
-
-    def stop(self, grace: float = 0) -> None:
-        """There is nothing to end."""
-
-
 def run_campaign(
-    campaign: "Campaign", teacher: Any, until: Until, n: int | None, workers: int, timeout: float | None
+    path: Path,
+    next_round: Callable[[int], object],
+    teacher: Teacher,
+    until: Until,
+    n: int | None,
+    workers: int,
+    timeout: float | None,
 ) -> str:
-    """Return why it stopped. Rows that a killed run left pending are put again first."""
-    require_count("workers", workers)
-    teachers: list[Program | _Function] = [
-        _Function(teacher) if callable(teacher) else Program(teacher, timeout) for _ in range(workers)
-    ]
-    with _only_run(campaign.path):
-        try:
-            while True:
-                record = campaign.record()
-                asks = [ask for own in record.rounds.values() if own.details["by_run"] for ask in own.asks]
-                if waiting := [ask for ask in asks if record.pending.get(ask.row) == ask.round]:
-                    _call(campaign.path, record, waiting, teachers)
-                    continue
-                status, controls = campaign.status(), len(record.settings["controls"])
-                if reason := until.reason(status, len(asks) + controls):
-                    return reason
-                # Small batches learn the most from each call, and larger ones keep every worker busy.
-                size = n or workers * -(-max(status.counts["measured"] // 5, 4) // workers) + controls
-                campaign.ask(min(size, (until.budget or 2**62) - len(asks)), by_run=True)
-                notify(f"Round {len(record.rounds) + 1}: {status.counts['measured']:,} rows measured so far.")
-        finally:
-            for own in teachers:
-                own.stop()
+    """Return why it stopped. ``next_round`` records so many asks. Rows that a killed run left pending come first."""
+    with closing(Runner(teacher, workers, timeout)) as runner, _only_run(path):
+        while True:
+            with transaction(path) as ledger:
+                record = Record(ledger)
+            asks = [ask for own in record.rounds.values() if own.details["by_run"] for ask in own.asks]
+            if waiting := [ask.row or 0 for ask in asks if record.pending.get(ask.row) == ask.round]:
+                table = questions_for(record.plain[[row - 1 for row in waiting]], record.columns, record.targets)
+                questions = {row: question_of(table, place) for place, row in enumerate(waiting)}
+                task = next(iter(record.settings["tasks"].values()), None)
+                runner.ask_all(questions, record.targets, task, partial(_record, path, record))
+                continue
+            status, controls = status_of(record), len(record.settings["controls"])
+            if reason := until.reason(status, len(asks) + controls):
+                return reason
+            # Small batches learn the most from each call, and larger ones keep every worker busy.
+            size = n or workers * -(-max(status.counts["measured"] // 5, 4) // workers) + controls
+            next_round(min(size, (until.budget or 2**62) - len(asks)))
+            notify(f"Round {len(record.rounds) + 1}: {status.counts['measured']:,} rows measured so far.")
 
 
-def _call(path: Path, record: Record, asks: list[Event], teachers: list[Program | _Function]) -> None:
-    questions = questions_for(record.plain[[(ask.row or 0) - 1 for ask in asks]], record.columns, record.targets)
-    task, idle, stopping = next(iter(record.settings["tasks"].values()), None), SimpleQueue[Any](), Signal()
-    for teacher in teachers:
-        idle.put(teacher)
-    failing: list[Event] = []
-
-    def answer(place: int, ask: Event) -> TeacherError | None:
-        if stopping.is_set():
-            return None
-        teacher = idle.get()
-        try:
-            label = label_in(
-                teacher.ask({**question_of(questions, place), "askwise_row": ask.row}), record.targets, task
-            )
-        except TeacherError as error:
-            teacher.stop(grace=0)
-            failing.append(ask)
-            if len(failing) >= FAILURES_IN_A_ROW:
-                stopping.set()
-            return TeacherError(f"The teacher failed on row {ask.row:,}: {error}.")
-        finally:
-            idle.put(teacher)
-        # Only a later success shows that a failure was the row's, and not the teacher's.
-        failed = [failing.pop() for _ in range(len(failing))] if not stopping.is_set() else []
-        _record(path, record, [(ask, label), *((own, None) for own in failed)])
-        return None
-
-    with ThreadPoolExecutor(len(teachers)) as pool:
-        try:
-            errors = [
-                error
-                for done in as_completed([pool.submit(answer, *pair) for pair in enumerate(asks)])
-                if (error := done.result())
-            ]
-        except BaseException:
-            stopping.set()
-            raise
-    if stopping.is_set():
-        raise TeacherError(
-            f"{errors[-1]} After {FAILURES_IN_A_ROW} failures in a row the run stops, with those rows pending."
-        )
-    for error in errors:
-        notify(str(error))
-    _record(path, record, [(ask, None) for ask in failing])
-
-
-def _record(path: Path, record: Record, answers: list[tuple[Event, Any]]) -> None:
+def _record(path: Path, record: Record, answers: dict[int, Any]) -> None:
     events = []
-    for ask, label in answers:
+    for row, label in answers.items():
         for name, value in zip(
             record.targets, label if isinstance(label, list) else [label] * len(record.targets), strict=True
         ):
@@ -159,8 +89,8 @@ def _record(path: Path, record: Record, answers: list[tuple[Event, Any]]) -> Non
             events.append(
                 Event(
                     "failure" if value is None else "answer",
-                    ask.row,
-                    ask.round,
+                    row,
+                    record.pending[row],
                     name,
                     None if value is None else str(value),
                     number,
@@ -169,7 +99,7 @@ def _record(path: Path, record: Record, answers: list[tuple[Event, Any]]) -> Non
     with transaction(path, writes=True) as ledger:
         ledger.append(events)
         # JSON tells 2.0 from 2, and a float is taken for a measurement.
-        if not record.settings["tasks"] and any(isinstance(label, float | list) for _, label in answers):
+        if not record.settings["tasks"] and any(isinstance(label, float | list) for label in answers.values()):
             ledger.set({"tasks": dict.fromkeys(record.targets, "regression")})
 
 

@@ -32,8 +32,8 @@ from askwise.stream.layout import Layout
 from askwise.stream.state import State
 from askwise.stream.stream import Stream
 from askwise.stream.table_run import BLOCK_ROWS, TableRun
-from askwise.stream.teacher import Program
 from askwise.surrogates.catalogue import DEFAULT_MODEL
+from askwise.teacher.runner import Runner
 
 
 def run_stream(options: SimpleNamespace) -> None:
@@ -45,14 +45,14 @@ def run_stream(options: SimpleNamespace) -> None:
         check_destination(options.state, inputs, table=False)
         if options.output and options.output.resolve() == options.state.resolve():
             raise InputError("-o and --state name the same file. Choose another name for one.")
-    teacher = None if options.teacher is None else Program(options.teacher, options.timeout)
+    teacher = None if options.teacher is None else Runner(options.teacher, timeout=options.timeout)
     with ExitStack() as stack:
         stack.enter_context(listening(Terminal()))
         # A scheduler's signal then ends the run as Ctrl-C does, with the rows so far written out.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         state = stack.enter_context(closing(State(options.state)))
         if teacher:
-            stack.callback(teacher.stop)
+            stack.callback(teacher.close)
         stored, layout, stream = state.load()
         recipe = recipes.resumed(stored, recipe, stream)
         frames, total = _frames(request, layout)

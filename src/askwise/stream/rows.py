@@ -9,7 +9,7 @@ from scipy import sparse
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Rows, Values
-from askwise.io.frames import as_values, is_absent, named_columns
+from askwise.io.frames import as_values, named_columns
 
 
 class RowReader:
@@ -60,25 +60,3 @@ def _as_numbers(rows: Rows) -> Values:
     except (TypeError, ValueError) as error:
         raise InputError(f"A stream's rows must hold numbers, so encode any categories first: {error}") from error
     return values[:, None] if values.ndim == 1 else values
-
-
-def read_label(label: Any, classify: bool) -> Values | None:
-    """Return an array with one label in it, or None if this says that there is none."""
-    label = as_values(label) if hasattr(label, "detach") else label
-    if is_absent(label):
-        return None
-    if classify:
-        value = np.asarray(label).reshape(-1)
-        is_fraction = value.dtype.kind == "f" and not float(value[0]).is_integer() if value.size == 1 else True
-        if is_fraction or value.dtype.kind not in "biufU":
-            raise InputError(f"A class must be text or a whole number, not {label!r}.")
-        return value
-    try:
-        numbers = np.asarray(label, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"A label must be a number, or one for each output, not {label!r}.") from error
-    if numbers.size and np.isnan(numbers).all():
-        return None
-    if not numbers.size or not np.all(np.abs(numbers) < 1e150):
-        raise InputError(f"A label must hold finite numbers, not {label!r}.")
-    return numbers.reshape(1, -1) if numbers.size > 1 else numbers.reshape(1)

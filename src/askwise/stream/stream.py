@@ -18,8 +18,9 @@ from askwise.stream.committee import Committee
 from askwise.stream.criteria import default_criterion
 from askwise.stream.gate import Bound, Gate, Limits
 from askwise.stream.pending import Pending
-from askwise.stream.rows import RowReader, read_label
+from askwise.stream.rows import RowReader
 from askwise.stream.students import Opinion, Student
+from askwise.teacher.messages import read_label
 
 Teacher: TypeAlias = Callable[[int, Any], Any]
 

@@ -11,7 +11,6 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
-from askwise.core.progress import notify
 from askwise.core.results import Passage
 from askwise.core.types import Floats, Mask, Values
 from askwise.data.duplicates import lasting_hashes
@@ -20,7 +19,8 @@ from askwise.stream.layout import Layout, fingerprint
 from askwise.stream.recipe import make_stream
 from askwise.stream.state import Answer, State
 from askwise.stream.stream import Stream
-from askwise.stream.teacher import FAILURES_IN_A_ROW, Program, TeacherError, label_in, question_of, questions_for
+from askwise.teacher.messages import question_of, questions_for
+from askwise.teacher.runner import Runner
 
 BLOCK_ROWS = 2_048
 _SAVE_SECONDS = 10
@@ -63,11 +63,10 @@ class TableRun:
     stream: Stream | None
     recipe: dict[str, Any]
     state: State
-    teacher: Program | None
+    teacher: Runner | None
     calls: int = 0
     resumed_rows: int = 0
     unlearned: list[Answer] = field(default_factory=list)
-    _failures: int = 0
 
     def __post_init__(self) -> None:
         self.unlearned = self.state.unlearned()
@@ -179,23 +178,9 @@ class TableRun:
         if (label := self.state.label_of(key := fingerprint(question))) is not None:
             return label
         self.calls += 1
-        try:
-            label = label_in(
-                self.teacher.ask({**question, "askwise_row": position + 1}),
-                self.layout.targets,
-                self.layout.task or self.recipe.get("task"),
-            )
-        except TeacherError as error:
-            self.teacher.stop(grace=0)
-            self._failures += 1
-            message = f"The teacher failed on data row {position + 1:,}: {error}."
-            if self._failures == FAILURES_IN_A_ROW:
-                raise TeacherError(
-                    f"{message} That makes {self._failures} failures in a row, so the run stops."
-                ) from None
-            notify(message)
-            return None
-        self._failures = 0
+        label = self.teacher.ask(
+            position + 1, question, self.layout.targets, self.layout.task or self.recipe.get("task")
+        )
         if label is not None:
             self.state.record(Answer(key, label, block.rows[place], position), question)
         return label

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import re
 import shlex
@@ -13,22 +12,12 @@ import threading
 from queue import Empty, Queue
 from typing import IO, Any
 
-import polars as pl
+from askwise.core.errors import InputError
+from askwise.teacher.messages import TeacherError
 
-from askwise.core.errors import AskwiseError, InputError
-from askwise.data.columns import Column
-from askwise.features.kinds.catalogue import read_column
-from askwise.io.writing import flat_cells
-from askwise.stream.rows import read_label
-
-FAILURES_IN_A_ROW = 3
 _LONGEST_ANSWER = 2**20
 _FUNCTION = re.compile(r"[\w.]+:[\w.]+")
 _GRACE_SECONDS = 2
-
-
-class TeacherError(AskwiseError):
-    """The teacher failed, hung, or answered nonsense."""
 
 
 class Program:
@@ -42,7 +31,7 @@ class Program:
         if not words or (timeout is not None and not 0 < timeout < 1e9):
             raise InputError("--teacher takes a command or module:function, and --timeout a number of seconds.")
         is_function = _FUNCTION.fullmatch(command)
-        self._words = [sys.executable, "-m", "askwise.stream.serve", command] if is_function else words
+        self._words = [sys.executable, "-m", "askwise.teacher.serve", command] if is_function else words
         self._timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._answers: Queue[bytes] = Queue()
@@ -98,41 +87,6 @@ class Program:
         threading.Thread(target=_listen, args=(process.stdout, self._answers), daemon=True).start()
         self._process = process
         return process
-
-
-def questions_for(plain: pl.DataFrame, columns: list[Column], targets: list[str]) -> pl.DataFrame:
-    """Return what a teacher is sent: every column but the targets, with the numbers as numbers."""
-    numbers = [read_column(column, plain[column.name]) for column in columns if column.kind == "number"]
-    others = [
-        flat_cells(values).cast(pl.String)
-        for values in plain
-        if not (values.dtype.is_float() or values.dtype.is_integer())
-    ]
-    return plain.with_columns(others).with_columns(numbers).drop(targets, strict=False)
-
-
-def question_of(questions: pl.DataFrame, place: int) -> dict[str, Any]:
-    row = questions.row(place, named=True)
-    return {name: None if isinstance(cell, float) and not math.isfinite(cell) else cell for name, cell in row.items()}
-
-
-def label_in(answer: Any, targets: list[str], task: str | None) -> Any:
-    """Return the label in a teacher's answer, which is the label itself or an object with each target's."""
-    label = answer
-    if isinstance(answer, dict) and set(targets) <= set(answer):
-        label = [answer[name] for name in targets]
-    values = label if isinstance(label, list) else [label]
-    is_class = len(targets) == 1 and task != "regression" and all(isinstance(x, str | bool) and x != "" for x in values)
-    if all(value is None for value in values):
-        return None
-    try:
-        if len(values) != len(targets) or not (is_class or all(type(value) in (int, float) for value in values)):
-            raise ValueError
-        if not is_class and read_label(values, task == "classification") is None:
-            return None
-    except (ValueError, OverflowError):
-        raise TeacherError(f"its answer {str(answer)[:60]!r} is no value of {', '.join(targets)}") from None
-    return values if len(targets) > 1 else values[0]
 
 
 def _send(pipe: IO[bytes], text: str | None) -> None:

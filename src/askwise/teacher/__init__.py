@@ -1,0 +1,1 @@
+"""Calling a teacher: the one runner that streams and campaigns share."""
