@@ -2,8 +2,10 @@
 
 import copy
 import os
+import pickle
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import lightgbm
 import numpy as np
@@ -277,3 +279,13 @@ def test_the_spread_comes_from_halves_when_the_model_knows_more_than_the_guide(r
 
     assert askwise.pick(X, y, 4, train).method.endswith("half-sample refits")
     assert askwise.pick(*numbers()[:2], 4, Ridge()).method.endswith("Gaussian process")
+
+
+def test_fits_in_several_threads_leave_the_process_as_it_was():
+    X, y, _ = numbers()
+    expected = tuple(askwise.pick(X, y, 8, "linear").rows)
+    before = threadpoolctl.threadpool_info(), pickle.dumps(np.random.get_state())  # noqa: NPY002
+    with ThreadPoolExecutor(4) as pool:
+        batches = set(pool.map(lambda _: tuple(askwise.pick(X, y, 8, "linear").rows), range(12)))
+    assert batches == {expected}
+    assert (threadpoolctl.threadpool_info(), pickle.dumps(np.random.get_state())) == before  # noqa: NPY002

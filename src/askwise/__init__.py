@@ -7,6 +7,7 @@ from askwise.core.version import VERSION
 
 if TYPE_CHECKING:
     from askwise.api import fit as fit
+    from askwise.api import load as load
     from askwise.api import pick as pick
     from askwise.auditing.audit import audit as audit
     from askwise.campaign.campaign import Campaign as Campaign
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from askwise.design.influence import influence as influence
     from askwise.design.orthogonal import orthogonal_array as orthogonal_array
     from askwise.design.selection import select as select
+    from askwise.estimators import Classifier as Classifier
+    from askwise.estimators import Regressor as Regressor
     from askwise.learner import Learner as Learner
     from askwise.report.audit import Audit as Audit
     from askwise.report.batch import Batch as Batch
@@ -48,7 +51,8 @@ __version__ = VERSION
 
 # Each name is imported when first used, so that `askwise --help` does not wait for NumPy.
 _EXPORTS = {
-    "api": ["fit", "pick"],
+    "api": ["fit", "load", "pick"],
+    "estimators": ["Classifier", "Regressor"],
     "learner": ["Learner"],
     "simulation.simulate": ["simulate"],
     "auditing.audit": ["audit"],

@@ -1,6 +1,9 @@
 """``askwise.fit``, ``askwise.pick`` and ``askwise.load``."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from askwise.core.executor import one_thread, using_workers
@@ -8,6 +11,7 @@ from askwise.core.options import BatchRequest, Compute, Modelling, Reading, with
 from askwise.core.types import Rows
 from askwise.learner import Learner
 from askwise.model import fit_model
+from askwise.model_file import load_model
 from askwise.pipeline import fit_and_pick, prepare
 from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
@@ -66,6 +70,26 @@ def pick(
         problem, surrogate = prepare(X, y, Reading.of(options), modelling, request)
         batch = fit_and_pick(problem, surrogate, modelling.seed, request).batch
     return replace(batch, notes=(*_reading_notes(problem), *batch.notes))
+
+
+@with_options(Compute)
+def load(
+    path: str | os.PathLike[str],
+    model: Any = None,
+    *,
+    fit_params: Mapping[str, Any] | None = None,
+    device: Any = None,
+    **options: Any,
+) -> Learner:
+    """Open a model that ``learner.save`` or ``askwise fit`` wrote. This runs no code from the file.
+
+    Args:
+        model: If the saved model was your own: what you gave ``fit``. It is fitted once on the stored rows.
+        fit_params: Those that you gave ``fit``. Entries with one value per row were saved, and are not needed.
+    """
+    compute = Compute.of(options)
+    with using_workers(compute.workers, compute.scheduler), one_thread():
+        return Learner(*load_model(Path(path), model, fit_params, device), compute)
 
 
 def _reading_notes(problem: Problem) -> list[str]:

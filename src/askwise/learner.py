@@ -172,5 +172,4 @@ class Learner:
             notify(note)
         if (store := opened.store) is not None and store.is_large() and not whole:
             return [result for _, result in self._model.scan(store, work)]
-        rows = store.whole().rows if store is not None and opened.is_read else rows
-        return [work(self._model.featurizer.transform(rows, from_files=opened.is_read))]
+        return [work(self._model.featurizer.transform(opened.whole().rows, from_files=opened.is_read))]

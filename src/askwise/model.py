@@ -41,6 +41,7 @@ class Model:
     fitted: Fitted
     points: Points  # the rows that were labelled or failed
     observations: list[Observations]  # of every target, at those rows
+    params: FitParams  # at those rows
     columns: list[Column]
     notes: list[str]
 
@@ -167,7 +168,7 @@ def fit_model(problem: Problem, surrogate: Surrogate, seed: int, shards: int = F
     tried = np.flatnonzero((problem.labelled | problem.failed) & ~points.unreadable)
     observed, observations = points[tried].detached(), [target.take(tried) for target in problem.observations]
     notes += [f"{target.name!r} has no labels yet." for target in observations if not target.labelled.any()]
-    data = labelled_data(observed, observations, problem.params.take(tried))
+    data = labelled_data(observed, observations, params := problem.params.take(tried))
     settings = FitSettings(seed, shards, data.params)
     if data.targets:
         groups, said = _groups(data.groups, data.X.hashes)
@@ -176,7 +177,7 @@ def fit_model(problem: Problem, surrogate: Surrogate, seed: int, shards: int = F
         notes += [*said, *(f"{name!r} is skewed, so it is modelled as {how}." for name, how in transforms if how)]
     else:
         fitted = surrogate.prior(data.X, settings)
-    return Model(featurizer, fitted, observed, observations, problem.columns, notes), points
+    return Model(featurizer, fitted, observed, observations, params, problem.columns, notes), points
 
 
 def _groups(stated: Positions | None, hashes: Values) -> tuple[Positions, list[str]]:

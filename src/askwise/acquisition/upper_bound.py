@@ -15,6 +15,7 @@ from askwise.design.confidence_bound import ConfidenceBounds, Front, standard, w
 from askwise.design.constraints import Constraints
 from askwise.features.points import Points
 from askwise.surrogates.localisation import LANDMARKS
+from askwise.surrogates.posterior import Posterior
 from askwise.surrogates.target_fit import TargetFit
 
 _SHORTLIST_ROWS = 1_500
@@ -73,13 +74,15 @@ class UpperBound(Acquisition):
         return np.asarray(known[~np.isnan(known).any(axis=1)])
 
     def _moments(self, points: Points) -> tuple[Floats, Floats]:
-        posteriors = map(self.fitted.posterior, points.chunks())
-        parts = [
-            [(own.merit(posterior.mean[at], fit.scale), posterior.spread[at]) for own, fit, at in self._sought]
-            for posterior in posteriors
-        ]
+        parts = []
+        for posterior in map(self.fitted.posterior, points.chunks()):
+            parts.append([(self._merit(*own, posterior), posterior.spread[own[2]]) for own in self._sought])
         means, spreads = np.concatenate(parts, axis=2).transpose(1, 2, 0)
         return means, spreads
+
+    def _merit(self, objective: Objective, target: TargetFit, place: int, posterior: Posterior) -> Floats:
+        is_calibrated = target.classify and self.fitted.knows_its_error
+        return objective.merit(posterior.probabilities(place) if is_calibrated else posterior.mean[place], target.scale)
 
     def _deviations(self, means: Floats, spreads: Floats) -> Floats:
         """``spreads`` are relative to the usual ones, so a usual row's deviation is the attainable error."""

@@ -111,7 +111,7 @@ def _unseen_predictions(fitted: Fitted, points: Points) -> Floats:
 
 
 def _reference_share(own: Floats, theirs: Floats, truth: Floats) -> float:
-    """Return the share of askwise's own predictions that gives the least held-out error."""
+    """Return the share of askwise's own predictions that gives the least out-of-fold error."""
     gap = theirs - own
     return float(np.clip(np.vdot(truth - own, gap) / (np.vdot(gap, gap) + 1e-300), 0, _MOST_REFERENCE_SHARE))
 

@@ -55,6 +55,7 @@ def predict_from(state: Path, job: Job, level: float) -> None:
         _require_targets(job.inputs.target, [target.name for target in model.observations], state)
         files, reading = replace(job.files, targets=()), Reading(decimal=job.reading.decimal)
         problem = load_problem(files, None, reading, Modelling(), BatchRequest(), known=model.columns)
+        model = replace(model, featurizer=model.featurizer.in_folder(str(job.table.resolve().parent)))
         points = model.featurizer.transform(problem.rows, problem.store_positions, from_files=True)
         say(*problem.notes, *points.faults().notes())
         return _predict(job, model, problem, points, level, points, model)

@@ -23,6 +23,7 @@ from askwise.core.cluster import connected, map_cluster
 from askwise.core.errors import AskwiseError, InputError, require_count
 from askwise.core.parcel import pack, unpacked
 from askwise.core.progress import announce_duration, listening, track
+from askwise.core.shared_settings import SharedSetting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,6 +31,7 @@ Result = TypeVar("Result")
 # Starting worker processes and importing scikit-learn in them costs about a second.
 PROCESS_PAYOFF_SECONDS = 2.5
 
+_BLAS_LIMIT = SharedSetting()
 _workers: ContextVar[int | None] = ContextVar("askwise_workers", default=None)
 # Connects on its first call, so that work which sends no job needs no cluster.
 _client: ContextVar[Callable[[], Any] | None] = ContextVar("askwise_client", default=None)
@@ -74,7 +76,9 @@ def one_thread() -> Iterator[None]:
         return
     token = _limited.set(True)
     try:
-        with _native_libraries(len(sys.modules)).limit(limits=1):
+        # The BLAS limit is the whole process's. OpenMP has one for each thread.
+        blas, openmp = (_native_libraries(len(sys.modules)).select(user_api=api) for api in ("blas", "openmp"))
+        with _BLAS_LIMIT.held(lambda: blas.limit(limits=1)), openmp.limit(limits=1):
             yield
     finally:
         _limited.reset(token)
@@ -104,7 +108,7 @@ def chunks(count: int, size: int) -> list[slice]:
 def _prepare_thread() -> None:
     _workers.set(1)
     _limited.set(True)
-    # The BLAS limit is the whole process's, and the caller holds it. OpenMP has one for each thread.
+    # The caller holds the BLAS limit.
     _native_libraries(len(sys.modules)).limit(limits=1, user_api="openmp")
 
 

@@ -79,7 +79,7 @@ class ErrorEstimate:
     measure: str  # "RMSE", "log RMSE" (of natural logarithms) or "error rate"
     value: float
     baseline: float  # the error of always giving the average, or the commonest class
-    informative: bool  # whether held-out labels show that the features tell anything about the target
+    informative: bool  # whether out-of-fold labels show that the features tell anything about the target
     reweighted: bool  # whether the estimate was carried over from the labelled rows to unlabelled ones
 
 

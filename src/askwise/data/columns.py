@@ -1,7 +1,8 @@
 """A table's schema: what became of each column."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from askwise.io.records import Storable
 
@@ -17,3 +18,7 @@ class Column(Storable):
     decimal: str = "."
     encoder: str | None = None  # a pretrained model
     folder: str = ""  # where image paths start from
+
+
+def with_folder(columns: Iterable[Column], folder: str) -> list[Column]:
+    return [replace(column, folder=folder) if column.kind == "image" else column for column in columns]

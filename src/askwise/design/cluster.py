@@ -21,7 +21,7 @@ class Ranked:
         return int(next(self._rows))
 
     def update(self, step: Step) -> None:
-        """The order does not look at the conditioned."""
+        """The order does not look at the covariance."""
 
 
 def cluster_leaders(conditioned: Conditioned, candidates: Candidates, n: int, exact: bool | None) -> Ranked:

@@ -46,7 +46,7 @@ class Criterion(Protocol):
         """Return the best row that is still available."""
 
     def update(self, step: Step) -> None:
-        """Take note that the conditioned has moved."""
+        """Take note of a pick."""
 
 
 def greedy(conditioned: Conditioned, candidates: Candidates, criterion: Criterion, n: int) -> Selection:

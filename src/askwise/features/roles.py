@@ -9,7 +9,7 @@ import polars as pl
 
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
-from askwise.data.columns import ID_NAME, IDENTIFIER, Column
+from askwise.data.columns import ID_NAME, IDENTIFIER, Column, with_folder
 from askwise.features.kinds.catalogue import KINDS, is_described, read_column, recognise
 from askwise.features.kinds.embedding import are_lists_of_numbers
 from askwise.features.kinds.kind import Sample
@@ -47,10 +47,7 @@ class Hints:
             not encoders or any(c.kind not in ("text", "image") for c in columns if c.name in encoders)
         ):
             raise InputError("An encoder is for a column of text or of image paths. Name one with --kind COLUMN=text.")
-        return [
-            replace(column, encoder=encoders.get(column.name), folder=self.folder * (column.kind == "image"))
-            for column in columns
-        ]
+        return with_folder((replace(column, encoder=encoders.get(column.name)) for column in columns), self.folder)
 
 
 def describe_columns(

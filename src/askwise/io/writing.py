@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -60,7 +61,7 @@ def write_parts(parts: Iterator[pl.DataFrame], path: Path) -> int:
                 raise TooLargeError(f"{count:,} x {part.width:,} cells do not fit a sheet. Write .csv or .parquet.")
             yield part
 
-    with _replacing(path) as file:
+    with replacing(path) as file:
         if suffix == ".xlsx":
             file.write(_workbook(join_rows(list(counted()))))
         elif suffix in PARQUET_SUFFIXES:
@@ -92,14 +93,15 @@ def _write_parquet(parts: Iterator[pl.DataFrame], file: BinaryIO, beside: Path) 
 
 
 def write_bytes(data: bytes, path: Path) -> None:
-    with _replacing(path) as file:
+    with replacing(path) as file:
         file.write(data)
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a draft that takes the file's place once it is whole."""
     final = path.resolve()
-    draft = final.with_name(f".{final.name}.{os.getpid()}.part")
+    draft = final.with_name(f".{final.name}.{os.getpid()}.{threading.get_ident()}.part")
     try:
         with draft.open("wb") as file:
             if final.exists():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from askwise.core.options import BatchRequest, Reading
+from askwise.core.options import BatchRequest
 from askwise.core.types import Mask, Positions, Rows
 from askwise.data.conditions import Names, are_names, names_in
 from askwise.data.matching import numbered_rows, resembling
@@ -42,13 +42,12 @@ class Wanted:
 def needed_rows(
     opened: Opened,
     y: Any,
-    reading: Reading,
     request: BatchRequest,
     returned: Sequence[Returned],
     keys_of: Callable[[pl.DataFrame], list[str]],
 ) -> Excerpt:
     """Return a sample, and every row that has a result, is in a results file, or is named in the request."""
-    store, lead, targets = opened.store, opened.lead, opened.targets
+    store, lead, targets, reading = opened.store, opened.lead, opened.targets, opened.reading
     assert store is not None
     columns, count = store.columns, len(store)
     pending, include, exclude = (

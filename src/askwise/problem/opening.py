@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,15 +11,18 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
-from askwise.core.types import Rows
+from askwise.core.types import Mask, Rows
 from askwise.data.columns import Column
-from askwise.features.roles import describe_columns
-from askwise.io.frames import column_names
-from askwise.io.headers import ROW_COLUMN, loose, without_own
+from askwise.features.kinds.catalogue import is_described
+from askwise.features.parser import LONE_COLUMN, are_strings, as_lone_column
+from askwise.features.roles import Hints, describe_columns
+from askwise.io.frames import as_frame, column_names, without_columns
+from askwise.io.headers import ROW_COLUMN, find_column, loose, without_own
 from askwise.io.reading import is_library, read_examples
+from askwise.io.rows import count_rows
 from askwise.io.stores.opening import file_sources, is_stored, open_store, tidied
 from askwise.io.stores.sources import Held
-from askwise.io.stores.store import Store
+from askwise.io.stores.store import Excerpt, Store
 from askwise.problem.stated import code_columns, find_all, stated_roles, target_names
 
 
@@ -44,9 +47,38 @@ class Opened:
     lead: Rows  # all the rows in memory, a command's table, or the first rows of the first file
     store: Store | None  # none for rows that are in memory and few
     is_read: bool  # whether the rows come from files or a lazy frame
+    files: Files | None
+    reading: Reading
     targets: list[str]  # those that are columns
     roles: dict[str, str]  # of the columns that are stated, or known, not to be features
     notes: list[str]
+
+    def __len__(self) -> int:
+        return count_rows(self.lead) if self.store is None else len(self.store)
+
+    @cached_property
+    def identifier(self) -> str | None:
+        return self.reading.id and find_column(self.reading.id, column_names(self.lead))
+
+    def whole(self) -> Excerpt:
+        if self.store is not None and self.is_read:
+            return self.store.whole()
+        return Excerpt(np.arange(len(self)), self.lead, self.lead)
+
+    def describe(self, rows: Rows, is_tried: Mask, own_model: bool = False) -> list[Column]:
+        """Give the columns of a frame their roles, or a list of strings its kind. Other rows have no columns."""
+        reading, folder = self.reading, str(self.files.table.resolve().parent) if self.files else ""
+        kinds = {LONE_COLUMN: reading.kinds} if isinstance(reading.kinds, str) else reading.kinds
+        hints = Hints(kinds, reading.encoder, folder, reading.decimal, bool(reading.features))
+        if (frame := as_frame(rows)) is not None:
+            # A column that only some of the files have cannot be a feature.
+            extra = set(frame.columns) - set(column_names(self.lead)) if self.is_read else ()
+            offered = without_columns(frame, [*self.targets, *self.roles, *extra])
+            found = describe_columns(offered, is_tried, hints, len(self) * (frame.height < len(self)), own_model)
+            return [*found, *(Column(name, None, role) for name, role in self.roles.items())]
+        if are_strings(rows) and any(isinstance(row, str) for row in rows):
+            return list(filter(is_described, describe_columns(as_lone_column(rows), is_tried, hints, 0, own_model)))
+        return []
 
 
 class Spelling:
@@ -96,7 +128,7 @@ def open_rows(
     if store is not None and is_read:
         _require_columns(store, lead, [name for name in names if name not in roles and name not in targets], known)
         store = tidied(store, code_columns(roles), reading.decimal)
-    return Opened(lead, store, is_read, targets, roles, notes)
+    return Opened(lead, store, is_read, X if isinstance(X, Files) else None, reading, targets, roles, notes)
 
 
 def _open_files(files: Files, expected: list[str], known: Sequence[Column] | None, notes: list[str]) -> Store:

@@ -80,7 +80,7 @@ def batch_page(
     from askwise.report import pictures
 
     method, *lines = batch_lines(batch)
-    aim = (
+    purpose = (
         batch.method.partition(", with")[0].replace("picks that", "They")
         if batch.seeks
         else "They teach the model the most"
@@ -88,7 +88,7 @@ def batch_page(
     page = Page(
         "The next batch",
         [
-            f"Measure these {len(batch):,} rows next. {aim}."
+            f"Measure these {len(batch):,} rows next. {purpose}."
             if batch.gain.any()
             else f"Measure these {len(batch):,} rows next.",
             *lines,
@@ -135,7 +135,7 @@ def add_insight(page: Page, insight: Insight, gain: Floats, problem: Problem | N
         pictures.row_map(insight),
     )
     if gain.any():
-        caption = "The model's doubt about the rows in question. Where it levels off, a smaller batch would do."
+        caption = "The model's uncertainty about the rows in question. Where it levels off, a smaller batch would do."
         page.pictures["variance_left"] = Picture("What each pick removes", caption, pictures.variance_left(gain))
     if (check := insight.check) is None:
         return

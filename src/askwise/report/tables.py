@@ -49,11 +49,11 @@ def passage_table(
         results = {name: passage.value, "uncertainty": passage.uncertainty, "low": passage.low, "high": passage.high}
         shaped = {key: np.broadcast_to(values.T, (len(targets), count)) for key, values in results.items()}
         for place, target in enumerate(targets):
-            doubt = shaped["uncertainty"][place]
-            step = 10 ** (np.floor(np.log10(np.where(doubt > 0, doubt, 1))) - 3)
+            deviation = shaped["uncertainty"][place]
+            step = 10 ** (np.floor(np.log10(np.where(deviation > 0, deviation, 1))) - 3)
             for key, values in shaped.items():
                 rounded = pl.Series(np.round(values[place] / step) * step).round_sig_figs(14)
-                column = rounded.zip_with(pl.Series(doubt > 0), pl.Series(values[place])).fill_nan(None)
+                column = rounded.zip_with(pl.Series(deviation > 0), pl.Series(values[place])).fill_nan(None)
                 columns[f"{key}_{target}" if len(targets) > 1 else key] = column
     columns |= {"source": pl.Series(passage.source), "out_of_domain": pl.Series(passage.out_of_domain)}
     return typed.with_columns(

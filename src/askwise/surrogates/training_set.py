@@ -38,7 +38,7 @@ class TrainingSet:
         groups = target.group[rows] if has_groups and target.group is not None else np.arange(len(rows))
         folds = deal(groups, [target.take(rows)], min(FOLDS, len(np.unique(groups))), seed)
         Y, weights = target.as_outputs()[rows], weights[rows] / weights[rows].mean()
-        return cls(features[rows], Y, weights, folds, target.classify, child_seed(seed, "lesson")), rows
+        return cls(features[rows], Y, weights, folds, target.classify, child_seed(seed, "members")), rows
 
     def __len__(self) -> int:
         return len(self.Y)

@@ -18,8 +18,9 @@ from askwise.io.rows import take_rows
 from askwise.surrogates.deep.estimator import Deep
 from askwise.surrogates.halves.linearised import Linearised, can_linearise
 from askwise.surrogates.halves.subsets import Subsets
-from askwise.surrogates.own.fit import labels_for_network, own_random_state
+from askwise.surrogates.own.fit import labels_for_network
 from askwise.surrogates.own.outputs import blaming
+from askwise.surrogates.own.random_state import own_random_state
 
 MOST_HELD_BYTES = 2**27
 _STACKED_FITS = 48

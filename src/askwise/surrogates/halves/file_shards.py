@@ -22,8 +22,8 @@ from askwise.surrogates.deep.backend import is_torch
 from askwise.surrogates.deep.estimator import Deep
 from askwise.surrogates.halves.compression import compressed
 from askwise.surrogates.halves.subsets import choose_subsets, fillable_shards, wanted_shards
-from askwise.surrogates.own.fit import own_random_state
 from askwise.surrogates.own.outputs import blaming
+from askwise.surrogates.own.random_state import own_random_state
 
 FORMAT_VERSION = 1
 

@@ -11,10 +11,13 @@ from askwise.features.features import Features
 from askwise.io.records import Storable
 
 _CACHED_VALUES = 2**15
+# A row's squared distance from itself is rounding, whose root would show in a prediction's eighth digit.
+_SAME_ROW = 1e-13
 
 
 def distances(A: Floats, B: Floats) -> Floats:
-    return _apart(_from(A), _to(B))
+    squares = _from(A) @ _to(B)
+    return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))
 
 
 # Two extra columns on each side let one product give the whole of |a|² + |b|² - 2ab.
@@ -24,11 +27,6 @@ def _from(A: Floats) -> Floats:
 
 def _to(B: Floats) -> Floats:
     return np.column_stack([-2 * B, np.ones(len(B), dtype=B.dtype), np.vecdot(B, B)]).T
-
-
-def _apart(left: Floats, right: Floats) -> Floats:
-    squares = left @ right
-    return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))
 
 
 def median_distance(X: Floats) -> float:
@@ -95,7 +93,9 @@ class Kernel(Storable):
                 part.variance * weights,
             )
             for rows in chunks(len(A), _CACHED_VALUES // len(B)):
-                total[rows] += matern(_apart(left[rows], right), part.smooth) @ scaled
+                squares = left[rows] @ right
+                apart = np.sqrt(np.maximum(squares, _SAME_ROW, out=squares), out=squares)
+                total[rows] += matern(apart, part.smooth) @ scaled
         return total
 
     @property

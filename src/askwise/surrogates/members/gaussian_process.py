@@ -123,7 +123,7 @@ def fit_kernel_machine(training: TrainingSet) -> KernelRegression:
 
 
 def _best_sharpness(scores: Floats, Y: Floats) -> float:
-    """Return the factor on held-out ``scores`` whose softmax best predicts the classes."""
+    """Return the factor on out-of-fold ``scores`` whose softmax best predicts the classes."""
     scores, Y, choices = scores[:MAX_ROWS], Y[:MAX_ROWS], np.geomspace(1, 40, 14)
     losses = [-np.log(np.vecdot(softmax(choice * scores), Y) + 1e-3).sum() for choice in choices]
     return float(choices[np.argmin(losses)])

@@ -12,6 +12,7 @@ from askwise.surrogates.network.training import Plan, Stack
 from askwise.surrogates.training_set import Member, TrainingSet
 
 _CHECK_ROWS = 500
+_FEW_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,4 +43,5 @@ class FoldNetworks(Member):
         return cls(out_of_fold, stack)
 
     def predict(self, features: Features) -> Floats:
-        return self.stack(features.X)
+        # In single precision a row's last digits depend on its place among the others. For a few rows, double is free.
+        return self.stack(features.X.astype(float) if len(features) <= _FEW_ROWS else features.X)

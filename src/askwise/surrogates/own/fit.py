@@ -3,9 +3,6 @@
 import contextlib
 import copy
 import inspect
-import random
-import sys
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +18,7 @@ from askwise.io.rows import count_rows
 from askwise.surrogates.deep.estimator import Deep
 from askwise.surrogates.own.copies import fresh_copy
 from askwise.surrogates.own.outputs import EstimatorFit, Part, blaming
+from askwise.surrogates.own.random_state import own_random_state
 
 
 def check_model(model: Any) -> None:
@@ -139,26 +137,3 @@ def _snapshot(fitted: Any) -> Any:
     with contextlib.suppress(TypeError, RuntimeError):
         return copy.deepcopy(fitted)
     return fitted
-
-
-@contextlib.contextmanager
-def own_random_state(seed: int) -> Iterator[None]:
-    """Seed the global generators for a model that draws from them, and put them back afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    torch = sys.modules.get("torch")
-    with torch.random.fork_rng(devices=_gpus_in_use(torch)) if torch else contextlib.nullcontext():
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        if torch:
-            torch.default_generator.manual_seed(seed)
-            for gpu in _gpus_in_use(torch):
-                torch.cuda.default_generators[gpu].manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)  # noqa: NPY002
-
-
-def _gpus_in_use(torch: Any) -> list[int]:
-    return list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
