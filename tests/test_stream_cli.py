@@ -218,8 +218,8 @@ def test_other_files_later_versions_and_states_in_use_are_refused_untouched(lab)
         other.execute("UPDATE snapshot SET data = ?", (b'{"class": "Popen", "dict": {}}\n',))
         other.commit()
         assert lab("predict in.csv --state s.db").refused("damaged")
-        other.execute("PRAGMA user_version = 2")
-        assert lab("predict in.csv --state s.db").refused("version 2")
+        other.execute("PRAGMA user_version = 3")
+        assert lab("predict in.csv --state s.db").refused("version 3")
     assert not os.path.lexists("absent.db")
 
 

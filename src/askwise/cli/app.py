@@ -13,6 +13,7 @@ from askwise.cli import options as o
 from askwise.core.errors import AskwiseError
 from askwise.core.options import BatchRequest, Compute, Modelling, Reading
 from askwise.core.version import VERSION
+from askwise.stream.options import Streaming, Teaching
 
 app = typer.Typer(
     help="askwise tells you which examples to label next.",
@@ -101,44 +102,14 @@ def stream(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table, or - for CSV on standard input.")],
     inputs: Annotated[o.Inputs, o.Without("results pool")],
     outputs: Annotated[o.Outputs, o.Without("report")],
-    reading: Annotated[Reading, o.Without("group kinds encoder")],
-    budget: Annotated[float | None, Option(metavar="P", help="The share of rows to ask about.  [default: 0.1]")] = None,
-    teacher: Annotated[
-        str | None,
-        Option(
-            metavar="COMMAND",
-            help="A program that speaks JSON lines, or module:function. Without one, the target column answers.",
-        ),
-    ] = None,
-    state: Annotated[
-        Path | None, Option(metavar="FILE", help="Keep the answers and the model here, and resume.")
-    ] = None,
-    tolerance: Annotated[float | None, Option(metavar="E", help="Ask wherever the error may exceed this.")] = None,
-    max_calls: Annotated[int | None, Option(metavar="N", min=1, help="Never ask more often than this.")] = None,
-    bounds: Annotated[str | None, Option(metavar="LOW,HIGH", help="Ask where the criterion lies between.")] = None,
-    timeout: o.Timeout = None,
-    labelled: Annotated[Path | None, Option(metavar="FILE", help="A labelled table to learn first.")] = None,
-    warmup: Annotated[
-        int | None, Option(metavar="N", min=0, help="Labels before the gate decides.  [default: 10]")
-    ] = None,
-    criterion: Annotated[str | None, Option(metavar="C", help="variance, margin, entropy and others.")] = None,
-    committee: Annotated[int | None, Option(metavar="N", help="Add half-sample models on this many shards.")] = None,
-    hidden: Annotated[str | None, Option(metavar="WIDTHS", help="Such as 32,16, or none for a linear model.")] = None,
-    update: Annotated[str | None, Option(metavar="U", help="uncompressed, or the paper's compressed.")] = None,
-    form: Annotated[str | None, Option(metavar="F", help="How P is held: exact, node, low-rank and others.")] = None,
-    forgetting: Annotated[
-        float | None, Option(metavar="F", help="Such as 0.995, to follow a target that drifts.")
-    ] = None,
-    level: Annotated[
-        float | None, Option(metavar="P", help="The share that intervals should hold.  [default: 0.9]")
-    ] = None,
-    seed: Annotated[int | None, Option(metavar="S", min=0, help="The same seed gives the same result.")] = None,
+    teaching: Teaching,
+    streaming: Streaming,
+    reading: Annotated[Reading, o.Without("group")],
 ) -> None:
     """Learn row by row, and call a teacher only where it is needed."""
-    options = SimpleNamespace(**locals(), **vars(inputs), **vars(outputs))
     from askwise.cli.stream import run_stream
 
-    run_stream(options)
+    run_stream(table, inputs.target, outputs, teaching, streaming, reading)
 
 
 @o.command(app)

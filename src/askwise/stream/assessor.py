@@ -35,6 +35,10 @@ class Assessor:
         self.sign = find_criterion(criterion, student).sign
         self.label_spread = Spread()
 
+    @property
+    def students(self) -> list[Student]:
+        return [self.student, *(self.committee.students if self.committee else ())]
+
     def teach(self, rows: Rows, labels: Values) -> None:
         with one_thread():
             self.student.learn(rows, labels)
@@ -56,10 +60,10 @@ class Assessor:
             # A model that knows one class is sure of it, and has no right to be.
             reach = uncertainty if len(student.classes) > 1 else None
             return Assessment(Passage(value, uncertainty[:, 0], unknown, unknown, *rest), scores, reach=reach)
-        reach = uncertainty * student.errors.multiplier(level)
-        columns = outputs, uncertainty, outputs - reach, outputs + reach
+        low, high = student.scales.interval(outputs, opinion.modelled_deviation * student.errors.multiplier(level))
+        columns, reach = (outputs, uncertainty, low, high), np.maximum(high - outputs, outputs - low)
         value, uncertainty, low, high = (part[:, 0] if outputs.shape[1] == 1 else part for part in columns)
-        # A row is strange only if the model's doubt about it is as large as the targets' whole variance.
+        # A row is strange only if the model's variance there is as large as the targets' whole variance.
         ordinary = np.inf
         if self.criterion in ("variance", "deviation"):
             ordinary = (1 + student.model.trainer_.label_variance) * opinion.variances.shape[1]

@@ -9,6 +9,8 @@ import numpy as np
 from askwise.core.errors import InputError, require_count
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions
+from askwise.io.records import Storable
+from askwise.surrogates.kalman.stored import Stated
 
 # A number, none, or a function of how many rows have been seen.
 Bound: TypeAlias = float | Callable[[int], float] | None
@@ -22,7 +24,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
-class Limits:
+class Limits(Storable):
     """A row is asked about only if every limit that is set agrees."""
 
     budget: float | None = None
@@ -43,12 +45,14 @@ class Limits:
                 raise InputError("The bounds are a low and a higher value. Either may be None, or a function of t.")
 
 
-class Gate:
+class Gate(Stated):
     """Scores come with their sign changed where need be, so that high ones are worth asking about.
 
     The recent scores are sorted only after a question and at fixed row counts. So no decision depends on
-    how many rows are judged at once, as long as that is within ``horizon``.
+    how many rows are decided on at once, as long as that is within ``horizon``.
     """
+
+    FIELDS = ("limits", "sign", "warmup", "seen", "asked", "last_asked", "carried", "recent", "ranked", "phase")
 
     def __init__(self, limits: Limits, sign: int, warmup: int, seed: int) -> None:
         self.limits, self.sign, self.warmup = limits, sign, warmup
@@ -74,7 +78,7 @@ class Gate:
         """Say which rows would be out of the domain if they came now."""
         return self._within_bounds(scores, np.full(len(scores), self.seen + 1), ordinary)[1]
 
-    def judge(
+    def decide(
         self, scores: Floats | None, ordinary: float, reach: Floats | None, askable: Mask, to_come: int | None
     ) -> tuple[bool, Mask]:
         """Pass rows up to the first that is asked about. Return whether one is, and which were out of the domain.

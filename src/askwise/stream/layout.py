@@ -1,78 +1,78 @@
-"""How the columns of a streamed table become a row of numbers, a label, and a question for the teacher."""
+"""Which columns of a streamed table are features and which are targets, and how the labels are read."""
 
-import hashlib
-import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
-from askwise.core.types import Floats, Task, Values
+from askwise.core.progress import notify
+from askwise.core.types import Floats, Mask, Task, Values
 from askwise.data.columns import Column
 from askwise.data.matching import canonical
 from askwise.data.targets import read_target
-from askwise.features.kinds.catalogue import is_described, read_column
-from askwise.features.ordinary import Categories, number_matrix
-from askwise.features.roles import Hints, describe_columns
+from askwise.features.featurizer import StreamFeaturizer
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
 from askwise.io.headers import loose
+from askwise.io.records import Storable
 from askwise.problem.stated import find_all, stated_roles, target_names
+from askwise.stream.columns import describe_first_rows
 
 _FEW_LABELS = 20
 _SMALL_NUMBER = 30
 
 
-class Layout:
+@dataclass(eq=False)
+class Layout(Storable):
     """Settled by the first rows, though a later row may vary in a column that they do not, or have a new category."""
 
-    def __init__(self, head: pl.DataFrame, targets: Sequence[str], reading: Reading, has_teacher: bool) -> None:
-        self.targets = (target_names if has_teacher else find_all)(targets, head.columns)
-        self.roles = stated_roles(reading, head.columns, self.targets)
-        self.task: Task | None = None
-        self.spellings: dict[str, str] = {}
-        self.cells = {"decimal": reading.decimal, "non_numeric": reading.non_numeric, "classes": list(reading.classes)}
-        self.columns: list[Column] = []
-        offered = self.plain(head).drop(*self.roles, *self.targets, strict=False)
-        everything = np.ones(head.height, dtype=bool)
-        self.columns = describe_columns(offered, everything, Hints(are_features=bool(reading.features)))
-        self.columns = [
-            Column(c.name, None, f"{c.kind}, which streams do not read") if is_described(c) else c for c in self.columns
-        ]
-        if not (used := [column for column in self.columns if column.kind]):
-            roles = listed(f"{column.name!r} ({column.role})" for column in self.columns) or "there are none"
-            raise InputError(f"No column can serve as a feature: {roles}. Name some with --features.")
-        self.categories = {
-            column.name: Categories.fit(read_column(column, offered[column.name]), more_to_come=True)
-            for column in used
-            if column.kind == "category"
-        }
-        self.columns += [Column(name, None, role) for name, role in self.roles.items()]
+    targets: list[str]
+    roles: dict[str, str]  # the columns that the options keep from being features
+    columns: list[Column]
+    featurizer: StreamFeaturizer
+    decimal: str | None
+    non_numeric: str | None
+    classes: list[str]  # marks such as NA that are classes
+    task: Task | None = None
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, head: pl.DataFrame, targets: Sequence[str], reading: Reading, has_teacher: bool, folder: str) -> Self:
+        """Image paths start from ``folder``."""
+        names = (target_names if has_teacher else find_all)(targets, head.columns)
+        roles = stated_roles(reading, head.columns, names)
+        plain = with_plain_numbers(head, roles, reading.decimal)
+        columns = describe_first_rows(plain, reading, roles, names, folder)
+        featurizer = StreamFeaturizer.fit(plain, columns)
+        return cls(names, roles, columns, featurizer, reading.decimal, reading.non_numeric, list(reading.classes))
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.targets, *(column.name for column in self.columns)]
 
     def plain(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Spell the names as the first rows did, and write the numbers plainly."""
-        known = {loose(name): name for name in (*self.targets, *(c.name for c in self.columns))}
+        known = {loose(name): name for name in self.names}
         renamed = {name: known[loose(name)] for name in frame.columns if known.get(loose(name), name) not in frame}
-        return with_plain_numbers(frame.rename(renamed), self.roles, self.cells["decimal"])  # type: ignore[arg-type]
+        return with_plain_numbers(frame.rename(renamed), self.roles, self.decimal)
 
-    def rows(self, plain: pl.DataFrame) -> Floats:
-        used = [column for column in self.columns if column.kind]
-        if absent := [column.name for column in used if column.name not in plain.columns]:
-            raise InputError(f"These rows lack columns that the stream began with: {listed(map(repr, absent))}.")
-        typed = pl.DataFrame([read_column(column, plain[column.name]) for column in used])
-        flags = [encoder(typed[name]) for name, encoder in self.categories.items()]
-        rows = np.hstack([number_matrix(typed), *flags], dtype=float)
-        return np.where(np.abs(rows) < 1e150, rows, np.nan)
+    def encode(self, plain: pl.DataFrame, start: int = 0) -> tuple[Floats, Mask]:
+        """Return the rows as numbers, and which cannot be read. ``start`` is the first one's place in its table."""
+        points = self.featurizer.transform(plain, start + np.arange(plain.height))
+        for note in points.faults().notes():
+            notify(note)
+        return points.X, points.unreadable
 
     def labels(self, plain: pl.DataFrame, stated_task: str | None) -> Values:
         """Return each row's label from the target columns, or None where it has none."""
         labels = np.full(plain.height, None)
         if not set(self.targets) <= set(plain.columns) or cells.is_missing(plain[self.targets[0]]).all():
             return labels
-        options: dict[str, Any] = {"non_numeric": self.cells["non_numeric"], "keep": self.cells["classes"]}
+        options: dict[str, Any] = {"non_numeric": self.non_numeric, "keep": self.classes}
         task = self.task or stated_task
         targets = [read_target(plain[name], name, task, from_file=True, **options) for name in self.targets]
         known = np.flatnonzero(np.all([target.labelled for target in targets], axis=0))
@@ -107,7 +107,3 @@ class Layout:
         names = pl.Series([str(label).strip() for label in classes], dtype=pl.String)
         keys = canonical(names).zip_with(~cells.is_missing(names), names)
         return [self.spellings.setdefault(key, name) for key, name in zip(keys, names, strict=True)]
-
-
-def fingerprint(question: dict[str, Any]) -> bytes:
-    return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).digest()

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from askwise.core.types import Floats, Mask, Rows
+from askwise.surrogates.kalman.stored import Stated
 
 # As a share of the usual distance between two rows.
 _NEAR = 0.03
@@ -15,8 +16,10 @@ def _flat(rows: Rows) -> Floats:
     return np.asarray(np.nan_to_num(values.astype(float), copy=False))
 
 
-class Spread:
+class Spread(Stated):
     """The running mean and variance of each column."""
+
+    FIELDS = ("count", "mean", "variance")
 
     def __init__(self) -> None:
         self.count, self.mean, self.variance = 0, np.zeros(1), np.zeros(1)

@@ -1,28 +1,38 @@
 """The settings from which a table's stream is made, and which a resumed run must keep."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from askwise.core.errors import InputError
+from askwise.core.options import Reading
+from askwise.data.columns import Column
 from askwise.stream.gate import Limits
+from askwise.stream.options import Streaming
 from askwise.stream.stream import Stream
 from askwise.surrogates.kalman.estimators import KalmanClassifier, KalmanRegressor
-from askwise.surrogates.kalman.settings import Settings
+from askwise.surrogates.kalman.settings import KalmanSettings
 
 LIMITS = ("budget", "tolerance", "max_calls", "bounds")
 _MODEL = ("hidden", "update", "form", "forgetting")
 _STREAM = ("criterion", "committee", "warmup", "level", "seed")
-FIXED = (*_MODEL, *_STREAM, "task", "id", "ignore", "features")
+FIXED = (*_MODEL, *_STREAM, "task", "id", "ignore", "features", "kinds", "encoder")
 
 
-def check_recipe(recipe: dict[str, Any]) -> None:
-    """Refuse what can be refused before the task is known, and so before any label is paid for."""
-    Settings.read(KalmanRegressor(**_some(recipe, _MODEL)).get_params(), classify=False)
+def recipe_of(streaming: Streaming, reading: Reading) -> dict[str, Any]:
+    """Return the options that were given. Refuse what can be refused before any label is paid for."""
+    options = _some(asdict(streaming) | asdict(reading), (*LIMITS, *FIXED))
+    recipe = {name: value for name, value in options.items() if value not in (None, [], {})}
+    KalmanSettings.read(KalmanRegressor(**_some(recipe, _MODEL)).get_params(), classify=False)
     make_stream(recipe, recipe.get("task") or "classification")
+    return recipe
 
 
-def make_stream(recipe: dict[str, Any], task: str | None) -> Stream:
+def make_stream(recipe: dict[str, Any], task: str | None, columns: Sequence[Column] = ()) -> Stream:
     kind = KalmanClassifier if task == "classification" else KalmanRegressor
+    if kind is KalmanRegressor and {column.kind for column in columns if column.kind} == {"smiles"}:
+        # At a stream's few hundred labels, a linear model of the descriptors predicts better than a network.
+        recipe = {"hidden": ()} | recipe
     return Stream(kind(**_some(recipe, _MODEL)), **_some(recipe, (*LIMITS, *_STREAM)), task=task)
 
 
@@ -30,7 +40,8 @@ def resumed(stored: dict[str, Any], given: dict[str, Any], stream: Stream | None
     """Return the recipe to go on with. Limits may change, and the stream then follows them."""
     for name, value in _some(given, FIXED).items():
         if stream is not None and stored.get(name, 0 if name == "seed" else value if name == "task" else None) != value:
-            began = f"with --{name} {stored[name]}" if name in stored else f"without --{name}"
+            flag = "--kind" if name == "kinds" else f"--{name}"
+            began = f"with {flag} {stored[name]}" if name in stored else f"without {flag}"
             raise InputError(f"This state was started {began}. Leave the option out, or start another state file.")
     if stream is not None:
         limits: Limits = stream.gate.limits

@@ -14,6 +14,7 @@ from askwise.io.rows import join_rows
 from askwise.surrogates.deep.estimator import as_estimator
 from askwise.surrogates.kalman.estimators import KalmanEstimator
 from askwise.surrogates.kalman.recent_errors import RecentErrors
+from askwise.surrogates.kalman.target_scales import TargetScales
 from askwise.surrogates.kalman.updates import through_softmax
 from askwise.surrogates.own.copies import seeded_copy
 from askwise.surrogates.own.fit import task_of
@@ -55,9 +56,14 @@ class Opinion:
     @cached_property
     def uncertainty(self) -> Floats:
         """Rows x targets: a new label's standard deviation, or the chance that the class is wrong."""
-        student = self._student
-        if student.classify:
+        if self._student.classify:
             return np.asarray(1 - self.outputs.max(axis=1, keepdims=True))
+        return self._student.scales.half_width(self.outputs, self.modelled_deviation)
+
+    @cached_property
+    def modelled_deviation(self) -> Floats:
+        """Rows x targets: a new label's standard deviation, on the scale on which its target is modelled."""
+        student = self._student
         if not student.has_filter:
             return student.errors.deviation(np.zeros_like(self.outputs))
         return student.errors.deviation(self._own_variances * student.model.trainer_.targets.spread**2)
@@ -98,6 +104,10 @@ class Student:
     @property
     def errors(self) -> RecentErrors:
         return self.model.trainer_.errors if self.has_filter else self._errors or RecentErrors(1)
+
+    @property
+    def scales(self) -> TargetScales:
+        return self.model.trainer_.scales if self.has_filter and self.is_trained else TargetScales()
 
     def opinion(self, rows: Rows, references: Floats | None = None) -> Opinion:
         if not self.has_filter:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,11 @@ from askwise.core.results import Passage
 from askwise.core.types import Floats, Mask, Values
 from askwise.data.duplicates import lasting_hashes
 from askwise.io.headers import without_own
-from askwise.stream.layout import Layout, fingerprint
+from askwise.stream.layout import Layout
 from askwise.stream.recipe import make_stream
-from askwise.stream.state import Answer, State
+from askwise.stream.rows import Encoded, stretches, unreadable_passage
+from askwise.stream.snapshot import SavedRows, StreamProgress, StreamSnapshot
+from askwise.stream.state import Answer, State, fingerprint
 from askwise.stream.stream import Stream
 from askwise.teacher.messages import question_of, questions_for
 from askwise.teacher.runner import Runner
@@ -35,6 +36,7 @@ class Block:
     typed: pl.DataFrame
     questions: pl.DataFrame | None  # only for a teacher
     rows: Floats
+    unreadable: Mask
     labels: Values
     hashes: Values
 
@@ -43,9 +45,8 @@ class Block:
 
     def __getitem__(self, part: slice) -> "Block":
         questions = None if self.questions is None else self.questions[part]
-        return Block(
-            self.start + part.start, self.typed[part], questions, self.rows[part], self.labels[part], self.hashes[part]
-        )
+        by_row = self.rows[part], self.unreadable[part], self.labels[part], self.hashes[part]
+        return Block(self.start + part.start, self.typed[part], questions, *by_row)
 
     def question(self, place: int) -> dict[str, Any]:
         assert self.questions is not None
@@ -71,10 +72,16 @@ class TableRun:
     def __post_init__(self) -> None:
         self.unlearned = self.state.unlearned()
 
+    @property
+    def logarithmic_targets(self) -> list[str]:
+        places = self.stream.assessor.student.scales.logarithmic if self.stream else []
+        return [self.layout.targets[place] for place in places]
+
     def warm_up(self, table: pl.DataFrame) -> None:
         """Learn a labelled table, unless a run with this state already has."""
         plain = self.layout.plain(table)
-        rows, labels = self.layout.rows(plain), self.layout.labels(plain, self.recipe.get("task"))
+        rows, unreadable = self.layout.encode(plain)
+        rows, labels = rows[~unreadable], self.layout.labels(plain, self.recipe.get("task"))[~unreadable]
         if all(label is None for label in labels):
             raise InputError(f"The labelled table has no value of {', '.join(self.layout.targets)}.")
         if (mark := str(lasting_hashes(rows, labels).sum())) not in self.recipe.setdefault("labelled", []):
@@ -84,7 +91,7 @@ class TableRun:
     def run(self, frames: Iterable[pl.DataFrame], total: int | None) -> Iterator[tuple[pl.DataFrame, Passage]]:
         """Yield the rows as they were typed, beside their results, and no rows at the end of each block."""
         self._save({})
-        unsaved: dict[int, Any] = {}
+        unsaved: dict[int, SavedRows] = {}
         repeats, due = _Repeats(self.state), time.monotonic() + _SAVE_SECONDS
         for block in self._blocks(frames):
             for saved in repeats.of(block):
@@ -99,7 +106,7 @@ class TableRun:
                 parts.append(passage)
             yield block.typed[:0], Passage.unknown(0)
             if self.state.path is not None and parts:
-                unsaved[block.start] = block.hashes, Passage.join(parts)
+                unsaved[block.start] = SavedRows(block.hashes, Passage.join(parts))
                 if (began := time.monotonic()) > due:
                     self._save(unsaved)
                     unsaved, due = {}, began + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVE_SHARE)
@@ -107,9 +114,10 @@ class TableRun:
             self.learn_leftovers()
         self._save(unsaved)
 
-    def _save(self, results: dict[int, Any]) -> None:
+    def _save(self, results: dict[int, SavedRows]) -> None:
         if self.state.path is not None:
-            self.state.save((self.recipe, self.layout, self.stream), results, self.unlearned)
+            progress = None if self.stream is None else StreamProgress.of(self.stream)
+            self.state.save(StreamSnapshot(self.recipe, self.layout, progress), results, self.unlearned)
 
     def _blocks(self, frames: Iterable[pl.DataFrame]) -> Iterator[Block]:
         start = 0
@@ -117,12 +125,12 @@ class TableRun:
             plain = self.layout.plain(frame)
             labels = self.layout.labels(plain, self.recipe.get("task"))
             for part in chunks(frame.height, BLOCK_ROWS):
-                rows, questions = (
-                    self.layout.rows(plain[part]),
-                    questions_for(plain[part], self.layout.columns, self.layout.targets) if self.teacher else None,
+                rows, unreadable = self.layout.encode(plain[part], start + part.start)
+                questions = (
+                    questions_for(plain[part], self.layout.columns, self.layout.targets) if self.teacher else None
                 )
                 hashes = lasting_hashes(rows, labels[part])
-                yield Block(start + part.start, frame[part], questions, rows, labels[part], hashes)
+                yield Block(start + part.start, frame[part], questions, rows, unreadable, labels[part], hashes)
             start += frame.height
 
     def _passages(self, block: Block, to_come: int | None) -> Iterator[Passage]:
@@ -132,18 +140,25 @@ class TableRun:
             if 0 <= answer.position - block.start < len(block)
         ):
             self.learn_leftovers()
+        for part, is_unreadable in stretches(block.unreadable):
+            if is_unreadable:
+                yield unreadable_passage(part.stop - part.start)
+            else:
+                yield from self._readable(block[part], None if to_come is None else to_come + len(block) - part.stop)
+
+    def _readable(self, block: Block, to_come: int | None) -> Iterator[Passage]:
         has_label: Mask = np.not_equal(block.labels, None)  # type: ignore[call-overload]
         if self.teacher is None:
             if self.layout.task is None:
                 raise InputError(f"The first rows have no value of {self.layout.targets[0]!r}. Name a --teacher.")
-            yield from self._stream().passages(block.rows, lambda place, _: block.labels[place], has_label, to_come)
+            rows = Encoded.of_numbers(block.rows)
+            yield from self._stream().passages(rows, lambda place, _: block.labels[place], has_label, to_come)
             return
-        for first, end in pairwise([0, *(np.flatnonzero(np.diff(has_label)) + 1).tolist(), len(block)]):
-            part = block[slice(first, end)]
-            if has_label[first]:
-                yield self._stream().learn(part.rows, part.labels.tolist())
+        for part, is_given in stretches(has_label):
+            if is_given:
+                yield self._stream().learn(block.rows[part], block.labels[part].tolist())
             else:
-                yield from self._taught(part, None if to_come is None else to_come + len(block) - end)
+                yield from self._taught(block[part], None if to_come is None else to_come + len(block) - part.stop)
 
     def _taught(self, block: Block, to_come: int | None) -> Iterator[Passage]:
         while self.layout.task is None and len(block):
@@ -155,7 +170,8 @@ class TableRun:
                 yield Passage.unknown(1).ending_in(None, False)
                 block = block[slice(1, len(block))]
         if len(block):
-            yield from self._stream().passages(block.rows, lambda place, _: self._label(block, place), to_come=to_come)
+            rows = Encoded.of_numbers(block.rows)
+            yield from self._stream().passages(rows, lambda place, _: self._label(block, place), to_come=to_come)
 
     def _settle_task(self, label: Any) -> None:
         # JSON tells 2.0 from 2, and a float is taken for a measurement.
@@ -186,7 +202,7 @@ class TableRun:
         return label
 
     def _stream(self) -> Stream:
-        self.stream = self.stream or make_stream(self.recipe, self.layout.task)
+        self.stream = self.stream or make_stream(self.recipe, self.layout.task, self.layout.columns)
         return self.stream
 
     def learn_leftovers(self) -> Stream:
@@ -211,7 +227,7 @@ class _Repeats:
     def of(self, block: Block) -> Iterator[Passage]:
         done = 0
         while self._saved and not self._has_parted and done < len(block):
-            hashes, passage = self._saved
+            hashes, passage = self._saved.hashes, self._saved.passage
             count = min(len(hashes) - self._used, len(block) - done)
             same = int(np.cumprod(hashes[self._used : self._used + count] == block.hashes[done : done + count]).sum())
             if same:
@@ -221,9 +237,9 @@ class _Repeats:
                 self._start, self._used = self._start + self._used, 0
                 self._saved = self._state.results(self._start)
 
-    def cut_short(self) -> dict[int, Any]:
+    def cut_short(self) -> dict[int, SavedRows]:
         """Once the input has parted from the saved rows, return those of the last part that still hold."""
         if not (self._saved and self._has_parted):
             return {}
-        (hashes, passage), self._saved = self._saved, None
-        return {self._start: (hashes[: self._used], passage.take(slice(self._used)))} if self._used else {}
+        hashes, passage, self._saved = self._saved.hashes, self._saved.passage, None
+        return {self._start: SavedRows(hashes[: self._used], passage.take(slice(self._used)))} if self._used else {}

@@ -7,6 +7,7 @@ import numpy as np
 
 from askwise.core.seeds import generator
 from askwise.core.types import Array, Floats, Positions
+from askwise.surrogates.kalman.stored import Stated
 from askwise.surrogates.network.layers import Network, Trace
 
 # Up to here double precision costs little, and lets noise-free labels be fitted closely.
@@ -31,8 +32,10 @@ class Differentiable(Protocol):
         """Return the same network with at least this many outputs."""
 
 
-class BuiltIn:
+class BuiltIn(Stated):
     """The network's input scales are not learned, so the weights are just its matrices and biases."""
+
+    FIELDS = ("network",)
 
     def __init__(self, sizes: Sequence[int], seed: int) -> None:
         count = int(np.dot(np.add(sizes[:-1], 1), sizes[1:]))

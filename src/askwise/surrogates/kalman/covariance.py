@@ -14,7 +14,7 @@ _RANK = 512
 def fit_filter(training: TrainingSet) -> KalmanEstimator:
     if training.classify:
         return KalmanClassifier(random_state=training.seed).fit(training.X, training.Y.argmax(axis=1))
-    return KalmanRegressor(random_state=training.seed).fit(training.X, training.Y[:, 0])
+    return KalmanRegressor(target_scale="linear", random_state=training.seed).fit(training.X, training.Y[:, 0])
 
 
 def joint_covariance(filters: list[KalmanEstimator], rows: Rows) -> Covariance:

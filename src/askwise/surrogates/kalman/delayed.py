@@ -1,28 +1,39 @@
 """Covariances whose updates wait in a list: ``P = growth * (base - U'U)``, which is exact."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from askwise.core.types import Array
 from askwise.design.arrays import double, like, namespace
 from askwise.design.blas import MOST_WAITING, complete, subtract_gram, subtract_projection, symmetric_product, whole
+from askwise.surrogates.kalman.stored import Stated
 
 # Forgetting inflates the directions that no row visits. Past this many times the prior they are pulled back.
 MOST_INFLATION = 128.0
 _PULLED_BACK_TO = 8.0
 
 
-class Delayed:
+class Delayed(Stated):
     """A stack of blocks of one size, each the identity at first. Vectors are groups x vectors x size.
 
     No square matrix exists until the list is long enough to cost more than one.
     """
 
+    FIELDS = ("base", "growth", "count", "U")
+
     def __init__(self, groups: int, size: int, model: Array) -> None:
         self.base: Array | None = None
         self.growth, self.count = 1.0, 0
         self.U = namespace(model).empty((groups, 0, size), dtype=model.dtype, device=model.device)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"U": self.U[:, : self.count]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        complete(state["base"])
+        return super().from_state(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -17,7 +17,7 @@ from askwise.design.covariance import Covariance
 from askwise.io.frames import as_values
 from askwise.surrogates.kalman.built_in import BuiltIn
 from askwise.surrogates.kalman.factor import prediction_covariance
-from askwise.surrogates.kalman.settings import Settings
+from askwise.surrogates.kalman.settings import KalmanSettings
 from askwise.surrogates.kalman.trainer import Trainer
 
 _DENSE_VALUES = 2**22
@@ -93,8 +93,8 @@ class KalmanEstimator(BaseEstimator):  # type: ignore[misc]
     def _as_labels(self, X: Any, y: Values) -> Values:
         raise NotImplementedError
 
-    def _settings(self) -> Settings:
-        return Settings.read(vars(self), isinstance(self, ClassifierMixin))
+    def _settings(self) -> KalmanSettings:
+        return KalmanSettings.read(vars(self), isinstance(self, ClassifierMixin))
 
     def _start(self, X: Any, outputs: int) -> None:
         settings, self.n_features_in_ = self._settings(), X.shape[1]
@@ -133,7 +133,8 @@ class KalmanEstimator(BaseEstimator):  # type: ignore[misc]
 class KalmanRegressor(RegressorMixin, KalmanEstimator):  # type: ignore[misc]
     """A network for one or several numbers, trained a row at a time. ``KalmanEstimator`` has the arguments.
 
-    ``noise`` is a label's variance in the target's units, which is otherwise estimated.
+    ``noise`` is a label's variance in the target's units, which is otherwise estimated. With
+    ``target_scale="auto"`` a strongly skewed target is modelled on a log scale, and with ``"linear"`` none is.
 
     >>> X = np.linspace(10, 20, 200)[:, None]
     >>> model = KalmanRegressor().fit(X, X[:, 0] ** 2 + 100)
@@ -150,6 +151,7 @@ class KalmanRegressor(RegressorMixin, KalmanEstimator):  # type: ignore[misc]
         forgetting: float | tuple[float, float] | None = None,
         prior: float | None = None,
         noise: float | None = None,
+        target_scale: str = "auto",
         standardise: bool | None = None,
         rehearse: int | None = None,
         memory_mb: float = 512,
@@ -159,6 +161,7 @@ class KalmanRegressor(RegressorMixin, KalmanEstimator):  # type: ignore[misc]
     ) -> None:
         self.hidden, self.update, self.form, self.forgetting = hidden, update, form, forgetting
         self.prior, self.noise, self.standardise, self.rehearse = prior, noise, standardise, rehearse
+        self.target_scale = target_scale
         self.memory_mb, self.network, self.device, self.random_state = memory_mb, network, device, random_state
 
     def partial_fit(self, X: Any, y: Any) -> Self:
@@ -166,14 +169,17 @@ class KalmanRegressor(RegressorMixin, KalmanEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """With ``return_std``, also return a new label's standard deviation about each prediction."""
-        values = self._shaped(self._outputs(X))
-        return (values, self._shaped(self._deviation(X))) if return_std else values
+        values = self._outputs(X)
+        if not return_std:
+            return self._shaped(values)
+        return self._shaped(values), self._shaped(self.trainer_.scales.half_width(values, self._deviation(X)))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
         """Return the low and high ends of a range that should hold this share of new labels."""
         require_level(level)
         values, reach = self._outputs(X), self._deviation(X) * self.trainer_.errors.multiplier(level)
-        return self._shaped(values - reach), self._shaped(values + reach)
+        low, high = self.trainer_.scales.interval(values, reach)
+        return self._shaped(low), self._shaped(high)
 
     def _deviation(self, X: Any) -> Floats:
         trainer = self.trainer_

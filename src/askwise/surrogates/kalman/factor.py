@@ -1,6 +1,7 @@
 """P as a covariance of predictions, from which batches are picked."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,6 +43,11 @@ def prediction_covariance(trainer: Trainer, parts: Iterable[Floats], rank: int) 
             noises.append(slope)
         return Covariance(xp.concat(factors), np.concatenate(noises))
     unit = float(trainer.targets.spread[0]) if trainer.outputs == 1 else 1.0
+    if trainer.outputs == 1 and trainer.scales.logarithmic:
+        (scale,) = trainer.scales.scales
+        sloped = [(X, unit * replace(scale, by_ratio=False).slope(trainer.modelled(X))) for X in parts]
+        noise = np.concatenate([trainer.noise * slope[:, 0] ** 2 for _, slope in sloped])
+        return Covariance(xp.concat([factor(*pair) for pair in sloped]), noise)
     outputs = np.eye(trainer.outputs) * unit
     blocks = xp.concat([xp.stack([factor(X, np.tile(own, (len(X), 1))) for own in outputs], axis=1) for X in parts])
     return Covariance(blocks[:, 0] if trainer.outputs == 1 else blocks, trainer.noise[None] * unit**2)

@@ -9,13 +9,16 @@ import numpy as np
 from askwise.core.types import Array, Floats
 from askwise.design.arrays import like, namespace, on_host
 from askwise.surrogates.kalman.forms import Form
+from askwise.surrogates.kalman.stored import Stated
 
 # From the covariance S of some outputs to (step, W): they move by S step, and S falls by S W'W S.
 Evidence: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
 
-class Filter:
+class Filter(Stated):
     """``P`` is ``prior`` times the form. Each step forgets by λ, and then λ moves to ``λ nu + 1 - nu``."""
+
+    FIELDS = ("form", "prior", "forgetting", "nu")
 
     def __init__(self, form: Form, prior: float = 1.0, forgetting: float = 1.0, nu: float = 1.0) -> None:
         self.form, self.prior, self.forgetting, self.nu = form, prior, forgetting, nu

@@ -1,7 +1,7 @@
 """The forms in which the filter can hold P. Each starts as the identity, and takes vectors x weights."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,14 +10,17 @@ from askwise.core.types import Array, Positions
 from askwise.design.arrays import double, like, namespace
 from askwise.design.blas import subtract_projection
 from askwise.surrogates.kalman.delayed import MOST_INFLATION, Delayed, appended, shrunk
+from askwise.surrogates.kalman.stored import Stated
 
 GROUPINGS = ("layer", "node", "output-node", "weight")
 FORMS = ("auto", "exact", *GROUPINGS, "low-rank")
 _MOST_RANK = 32
 
 
-class BlockDiagonal:
+class BlockDiagonal(Stated):
     """Only weights of one group covary. With no groups, P is exact."""
+
+    FIELDS = ("members", "stacks")
 
     def __init__(self, weights: Array, groups: Positions | None = None) -> None:
         self.members: list[Array] = []
@@ -63,16 +66,21 @@ class BlockDiagonal:
         return result
 
 
-class LowRank:
+class LowRank(Stated):
     """``P = D (I - U'U) D``, whose inverse is diagonal plus low rank.
 
     When U is twice its rank, the weaker half of its information moves to the diagonal.
     """
 
+    FIELDS = ("rank", "count", "D", "U")
+
     def __init__(self, weights: Array, rank: int) -> None:
         xp = namespace(weights)
         self.rank, self.count, self.D = rank, 0, xp.ones_like(weights)
         self.U = xp.empty((1, 0, weights.shape[0]), dtype=weights.dtype, device=weights.device)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"U": self.U[:, : self.count]}
 
     def times(self, vectors: Array) -> Array:
         scaled = (vectors * self.D)[None]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from askwise.core.types import Floats
+from askwise.surrogates.kalman.stored import Stated
 
 _WINDOW = 160
 # The noise's weight beside the model's own variance, and the evidence that each needs. Less noise means
@@ -12,14 +13,16 @@ _NOISE_SHARES = np.array([2.0, 0.6, 0.15, 0.02])[:, None, None]
 _PREFERENCE = np.array([0.0, 0.5, 2.0, 3.5])[:, None]
 
 
-class RecentErrors:
+class RecentErrors(Stated):
     """A row's variance is the model's own plus some noise, times a factor. Arrays have a column per output."""
+
+    FIELDS = ("count", "mean_square", "window")
+    _fit: tuple[Floats, Floats] | None = None
 
     def __init__(self, outputs: int) -> None:
         self.count = 0
         self.mean_square = np.zeros(outputs)
         self.window = np.zeros((3, _WINDOW, outputs))  # squared errors, own variances, and the mean square then
-        self._fit: tuple[Floats, Floats] | None = None
 
     def add(self, errors: Floats, variances: Floats) -> None:
         for square, variance in zip(errors**2, variances, strict=True):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from askwise.core.errors import InputError, require_choice, require_count
+from askwise.io.records import Storable
 from askwise.surrogates.deep.backend import is_torch
 from askwise.surrogates.kalman.forms import FORMS
 
@@ -18,7 +19,7 @@ _REHEARSAL_WORK = 5e9
 
 
 @dataclass(frozen=True)
-class Settings:
+class KalmanSettings(Storable):
     classify: bool
     hidden: tuple[int, ...]
     compressed: bool
@@ -31,9 +32,10 @@ class Settings:
     rehearse: int | None
     memory: float  # in bytes
     seed: int
+    chooses_scales: bool
 
     @classmethod
-    def read(cls, given: Mapping[str, Any], classify: bool) -> "Settings":
+    def read(cls, given: Mapping[str, Any], classify: bool) -> "KalmanSettings":
         require_choice("update", given["update"], ("uncompressed", "compressed"))
         require_choice("form", given["form"], FORMS)
         hidden = tuple(np.atleast_1d(given["hidden"]).tolist())
@@ -57,7 +59,10 @@ class Settings:
         options = given["prior"], given.get("noise"), standardise, is_built_in, given["rehearse"]
         hidden = hidden if is_built_in else (1,)
         memory, seed = 1e6 * given["memory_mb"], given["random_state"] or 0
-        return cls(classify, hidden, compressed, given["form"], (first, nu), *options, memory, seed)
+        require_choice("target_scale", target_scale := given.get("target_scale", "linear"), ("auto", "linear"))
+        # A stated noise is a variance in the target's own units.
+        chooses_scales = target_scale == "auto" and standardise and given["noise"] is None
+        return cls(classify, hidden, compressed, given["form"], (first, nu), *options, memory, seed, chooses_scales)
 
     @property
     def in_order(self) -> bool:

@@ -1,5 +1,7 @@
 """A network, its filter and its scales, kept in step as labels arrive."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from askwise.core.executor import chunks
@@ -11,7 +13,9 @@ from askwise.surrogates.kalman.built_in import BuiltIn, Differentiable
 from askwise.surrogates.kalman.filter import Filter
 from askwise.surrogates.kalman.forms import group_weights, make_form
 from askwise.surrogates.kalman.recent_errors import RecentErrors
-from askwise.surrogates.kalman.settings import Settings
+from askwise.surrogates.kalman.settings import KalmanSettings
+from askwise.surrogates.kalman.stored import Stated
+from askwise.surrogates.kalman.target_scales import TargetScales
 from askwise.surrogates.kalman.units import Units
 from askwise.surrogates.kernels.matern import distances
 
@@ -19,40 +23,62 @@ _JACOBIAN_VALUES = 2**21
 _SMALL_ERROR = 0.02
 _LEAST_KEPT_ROWS = 2_000
 _LANDMARK_VALUES = 2**16
+_NEVER = 2**62
+_ROW_LISTS = ("kept_rows", "kept_labels", "landmarks")
 
 
-class Trainer:
+class Trainer(Stated):
     """Labels are rows x outputs, or one column of class numbers.
 
     A filter trusts the slopes that the network had when each row came, and early on those are poor. So each
     time the labels have grown by a share, they are *rehearsed*: scaled anew and run through a new filter.
+    That is also when a skewed target gets its log scale, on which ``targets`` and ``errors`` then are.
     """
 
-    def __init__(self, network: Differentiable, outputs: int, settings: Settings) -> None:
+    FIELDS = (
+        *("network", "outputs", "settings", "first_weights", "inputs", "scales", "targets", "label_variance"),
+        *("errors", "count", "next_rehearsal", "form_name", "filter", *_ROW_LISTS),
+    )
+
+    def __init__(self, network: Differentiable, outputs: int, settings: KalmanSettings) -> None:
         self.network, self.outputs, self.settings = network, outputs, settings
         self.first_weights = network.weights * 1
+        self._start(TargetScales())
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {name: np.array(getattr(self, name)) for name in _ROW_LISTS}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return super().from_state(state | {name: list(state[name]) for name in _ROW_LISTS})
+
+    def _start(self, scales: TargetScales) -> None:
+        self.scales = scales
         self.inputs = self.targets = Units.unchanged()
         self.label_variance = 1.0  # in standard units, so only without them is it anything else
-        self.errors = RecentErrors(outputs)
+        self.errors = RecentErrors(self.outputs)
         self.count, self.next_rehearsal = 0, 1
         self.kept_rows: list[Floats] = []
         self.kept_labels: list[Values] = []
         self.landmarks: list[Floats] = []  # the latest labelled rows, in standard units
         self._start_filter(1.0)
 
-    def learn(self, X: Floats, Y: Values, together: bool = False) -> None:
+    def learn(self, X: Floats, Y: Values, together: bool = False, keeps_scales: bool = False) -> None:
         """Take one step a row, or ``together`` one for each few rows, which is faster."""
         start = 0
         while start < len(X):
             size = min(self._block(self.count), max(self.next_rehearsal - self.count, 1)) if together else 1
             rows, labels = X[start : start + size], Y[start : start + size]
             if self.count:
-                self._step(Z := self.inputs(rows), labels, is_new=True)
+                self._step(Z := self.inputs(rows), self.scales.forward(labels), is_new=True)
                 self.landmarks += list(Z.reshape(len(Z), -1))
                 del self.landmarks[: -self._most_landmarks]
             for row, label in zip(rows, labels, strict=True):
                 self._keep(row, label)
-            if self.count >= self.next_rehearsal:
+            is_due = self.count >= self.next_rehearsal or (
+                self.next_rehearsal < _NEVER and not self.scales.covers(labels)
+            )
+            if is_due and (keeps_scales or not self._rescale()):
                 self._rehearse()
             start += size
 
@@ -66,8 +92,12 @@ class Trainer:
 
     def predict(self, X: Floats) -> Floats:
         """Return rows x outputs: values in the user's units, or probabilities."""
+        return softmax(self.modelled(X)) if self.settings.classify else self.scales.back(self.modelled(X))
+
+    def modelled(self, X: Floats) -> Floats:
+        """Return rows x outputs: values on the targets' scales, or the classes' scores."""
         outputs = np.concatenate([self.network.outputs(self.inputs(X[rows])) for rows in chunks(len(X), 2_048)])
-        return softmax(outputs) if self.settings.classify else self.targets.back(outputs)
+        return outputs if self.settings.classify else self.targets.back(outputs)
 
     def variance(self, X: Floats, directions: Floats) -> Floats:
         """Return S'PS for each row, where S is the gradient of its outputs, in standard units, along its direction."""
@@ -140,8 +170,21 @@ class Trainer:
         self.kept_rows.append(row.copy())
         self.kept_labels.append(label.copy())
 
+    def _rescale(self) -> bool:
+        """Choose the targets' scales again. If they change, learn every label anew, so that the errors follow."""
+        if not self.settings.chooses_scales or len(self.kept_rows) < self.count:
+            return False
+        X, Y = np.array(self.kept_rows), np.array(self.kept_labels)
+        scales = self.scales.chosen_again(self.inputs(X).reshape(len(X), -1), Y)
+        if scales == self.scales:
+            return False
+        self.network.weights[...] = self.first_weights
+        self._start(scales)
+        self.learn(X, Y, together=True, keeps_scales=True)
+        return True
+
     def _rehearse(self) -> None:
-        settings, X, Y = self.settings, np.array(self.kept_rows), np.array(self.kept_labels)
+        settings, X, Y = self.settings, np.array(self.kept_rows), self.scales.forward(np.array(self.kept_labels))
         if settings.standardise:
             self.inputs = Units.of(X.reshape(len(X), -1), tame=bool(settings.hidden) or settings.classify)
             self.targets = self.targets if settings.classify else Units.of(Y)
@@ -161,7 +204,7 @@ class Trainer:
                 done += len(rows)
         last = settings.last_rehearsal(len(weights)) if is_whole else 0
         upcoming = max(int(self.count * (2 if settings.starts_afresh else 1.3)), self.count + 1)
-        self.next_rehearsal = min(upcoming, last) if self.count < last else 2**62
+        self.next_rehearsal = min(upcoming, last) if self.count < last else _NEVER
 
     def _rehearsal_plan(self) -> tuple[float, int]:
         """Return how far to go back toward the first weights, and how many passes to make.

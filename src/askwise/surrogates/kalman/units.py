@@ -1,17 +1,22 @@
 """Standard units for a stream, whose later rows may lie far from those that set the scales."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from askwise.core.types import Floats
+from askwise.io.records import Storable
 
 _BULK = 3.0
 
 
-class Units:
+@dataclass(frozen=True, eq=False)
+class Units(Storable):
     """With ``tame``, values beyond three deviations grow only as a logarithm. NaN becomes the centre."""
 
-    def __init__(self, centre: Floats, spread: Floats, tame: bool = False) -> None:
-        self.centre, self.spread, self.tame = centre, spread, tame
+    centre: Floats
+    spread: Floats
+    tame: bool = False
 
     @classmethod
     def unchanged(cls) -> "Units":

@@ -1,0 +1,82 @@
+"""The scales on which a filter models its targets, chosen again as the labels grow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from askwise.core.seeds import generator
+from askwise.core.types import Floats
+from askwise.features.features import Features
+from askwise.io.records import Storable
+from askwise.surrogates.scale import Scale, choose_scale
+from askwise.surrogates.training_set import FOLDS, TrainingSet
+
+# A target that is less skewed and spans less gains little from a logarithm, and is not worth the trial fits.
+_STRONG_SKEW, _WIDE_SPAN = 1.0, 10.0
+# Two scales that correlate this well are not worth learning every label again for.
+_ALIKE = 0.98
+
+
+@dataclass(frozen=True)
+class TargetScales(Storable):
+    """A scale for each column of rows x targets, or none at all while every target is modelled as it is."""
+
+    scales: tuple[Scale, ...] = ()
+
+    @property
+    def logarithmic(self) -> list[int]:
+        return [place for place, scale in enumerate(self.scales) if scale.origin is not None]
+
+    def forward(self, Y: Floats) -> Floats:
+        if not self.scales:
+            return Y
+        return np.column_stack([own.forward(own.within_domain(y)) for own, y in zip(self.scales, Y.T, strict=True)])
+
+    def back(self, modelled: Floats) -> Floats:
+        if not self.scales:
+            return modelled
+        return np.column_stack([own.shown(values) for own, values in zip(self.scales, modelled.T, strict=True)])
+
+    def covers(self, Y: Floats) -> bool:
+        return all(np.array_equal(self.scales[at].within_domain(Y[:, at]), Y[:, at]) for at in self.logarithmic)
+
+    def interval(self, values: Floats, reach: Floats) -> tuple[Floats, Floats]:
+        """Return the ends, in the user's units, of a reach on these scales about values in the user's units."""
+        modelled = self.forward(values)
+        return self.back(modelled - reach), self.back(modelled + reach)
+
+    def half_width(self, values: Floats, reach: Floats) -> Floats:
+        """Turn a standard deviation on these scales into one in the user's units."""
+        if not self.scales:
+            return reach
+        low, high = self.interval(values, reach)
+        return (high - low) / 2
+
+    def chosen_again(self, Z: Floats, Y: Floats) -> "TargetScales":
+        """Choose from rows in standard units and their labels. A scale that still serves is kept."""
+        before = self.scales or (Scale(),) * Y.shape[1]
+        chosen = TargetScales(tuple(_chosen(scale, Z, y) for scale, y in zip(before, Y.T, strict=True)))
+        return chosen if chosen.logarithmic else TargetScales()
+
+
+def _may_gain(y: Floats) -> bool:
+    """The gate prefers large labels, which can hide a skew, so a wide span counts as well."""
+    low, high = np.quantile(y, [0.1, 0.9])
+    skew, by_chance = abs(np.mean(Scale.standard(y).forward(y) ** 3)), 1.5 * (6 / len(y)) ** 0.5
+    return bool(skew > _STRONG_SKEW + by_chance or (y.min() > 0 and high > _WIDE_SPAN * low))
+
+
+def _chosen(before: Scale, Z: Floats, y: Floats) -> Scale:
+    count = len(y)
+    if before.origin is None and not _may_gain(y):
+        return before
+    order = generator(0, "scale").permutation(count)
+    features = Features.of(Z[order].astype(np.float32))
+    scale = choose_scale(TrainingSet(features, y[order, None], np.ones(count), np.arange(count) % FOLDS, False, 0))
+    if scale.origin is None:
+        return Scale()
+    if scale.sign > 0 and 0 < scale.origin < np.median(y) / 3:
+        # Smaller labels are yet to come, and the plain logarithm can take them all.
+        scale = Scale.standard(y, 0.0)
+    still_serves = np.array_equal(before.within_domain(y), y)
+    return before if still_serves and np.corrcoef(before.forward(y), scale.forward(y))[0, 1] > _ALIKE else scale
