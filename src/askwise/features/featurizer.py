@@ -19,6 +19,7 @@ from askwise.features.features import Block, Features, typical_distance
 from askwise.features.forms import Form
 from askwise.features.kinds.catalogue import kind_of
 from askwise.features.kinds.kind import Encoder
+from askwise.features.kinds.variants import VariantEncoder
 from askwise.features.ordinary import Categories, OrdinaryEncoder, number_matrix
 from askwise.features.parser import Parsed, Parser, View
 from askwise.features.points import Points, Pool
@@ -148,7 +149,11 @@ class StreamEncoder(Storable):
     def fit(cls, column: Column, sample: Parsed) -> Self:
         encoder, described = _fit_encoder(column, sample, np.arange(len(sample))), sample.descriptions[column.name]
         numbers = described.get("numbers").shape[1] if "numbers" in described.arrays else 0
-        return cls(encoder, numbers, len(np.unique(described.get("identities"))) >= _ENOUGH_CELLS)
+        had_enough = len(np.unique(described.get("identities"))) >= _ENOUGH_CELLS
+        if isinstance(encoder, VariantEncoder) and not (had_enough or encoder.variants.are_mutations):
+            # Later sequences may be longer than any so far, and only runs of letters show their ends.
+            encoder = replace(encoder, variants=replace(encoder.variants, has_runs=True))
+        return cls(encoder, numbers, had_enough)
 
     def __call__(self, described: Descriptions) -> list[Floats]:
         features = self.encoder.transform(described)

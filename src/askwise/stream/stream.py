@@ -83,6 +83,7 @@ class Stream:
         seed: int = 0,
         **options: Any,
     ) -> None:
+        """The class describes the arguments. The options are for rows that hold more than numbers."""
         if task is not None:
             require_choice("task", task, ("regression", "classification"))
         require_count("batch", batch)
