@@ -141,6 +141,13 @@ def test_a_skewed_target_is_learned_as_well_as_its_logarithm_and_stays_in_its_un
     assert errors["as it is"] < 1.2 * errors["logarithm"]
 
 
+def test_a_smooth_target_that_only_passes_near_zero_keeps_its_own_scale(rng):
+    X = rng.uniform(0, 3, (1_500, 2))
+    y, stream = np.sin(X[:, 0]) * X[:, 1] ** 2, Stream(KalmanRegressor(), 0.1)
+    stream.run(X, lambda position, row: y[position])
+    assert np.std(stream.model.predict(X) - y) < 0.01
+
+
 def test_a_tolerance_on_a_skewed_target_is_in_its_units(rng):
     X, y = potencies(rng)
     passage = Stream(KalmanRegressor(), tolerance=200).run(X, lambda position, row: y[position])

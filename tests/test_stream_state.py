@@ -73,7 +73,7 @@ def every_kind(rows=24):
             "smiles": ["C" * (1 + place) + "O" for place in range(rows)],
             "peptide": ["ACDEF"[place % 5] + "GHIKL"[place // 5] + "MW" for place in range(rows)],
             "vector": [f"[{place % 3} {place / 8}]" for place in range(rows)],
-            "text": [f"the {'red green blue'.split()[place % 3]} box number {place}" for place in range(rows)],
+            "text": [f"the {('red', 'green', 'blue')[place % 3]} box number {place}" for place in range(rows)],
             "y": [10 ** (place * 7 % 11 / 2) + place / 100 for place in range(rows)],
         }
     )

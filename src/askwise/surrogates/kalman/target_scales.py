@@ -8,6 +8,7 @@ from askwise.core.seeds import generator
 from askwise.core.types import Floats
 from askwise.features.features import Features
 from askwise.io.records import Storable
+from askwise.surrogates.members.gaussian_process import fit_process
 from askwise.surrogates.scale import Scale, choose_scale
 from askwise.surrogates.training_set import FOLDS, TrainingSet
 
@@ -15,6 +16,9 @@ from askwise.surrogates.training_set import FOLDS, TrainingSet
 _STRONG_SKEW, _WIDE_SPAN = 1.0, 10.0
 # Two scales that correlate this well are not worth learning every label again for.
 _ALIKE = 0.98
+# To or from a logarithm, the error must fall by this factor.
+_CLEARLY = 1.1
+_TRIAL_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -72,11 +76,24 @@ def _chosen(before: Scale, Z: Floats, y: Floats) -> Scale:
         return before
     order = generator(0, "scale").permutation(count)
     features = Features.of(Z[order].astype(np.float32))
-    scale = choose_scale(TrainingSet(features, y[order, None], np.ones(count), np.arange(count) % FOLDS, False, 0))
+    training = TrainingSet(features, y[order, None], np.ones(count), np.arange(count) % FOLDS, False, 0)
+    scale = choose_scale(training)
     if scale.origin is None:
         return Scale()
     if scale.sign > 0 and 0 < scale.origin < np.median(y) / 3:
         # Smaller labels are yet to come, and the plain logarithm can take them all.
         scale = Scale.standard(y, 0.0)
+    # A simulator's smooth output may span orders of magnitude only because it passes near zero.
+    margin = 1 / _CLEARLY if before.origin is None else _CLEARLY
+    if _absolute_error(training, scale) > margin * _absolute_error(training, Scale.standard(y)):
+        return Scale()
     still_serves = np.array_equal(before.within_domain(y), y)
     return before if still_serves and np.corrcoef(before.forward(y), scale.forward(y))[0, 1] > _ALIKE else scale
+
+
+def _absolute_error(training: TrainingSet, scale: Scale) -> float:
+    """Return a Gaussian process's mean error out of fold, in the user's units."""
+    trial = training.head(_TRIAL_ROWS)
+    scaled = trial.on_scale(scale.forward)
+    out_of_fold = np.clip(fit_process(scaled, is_trial=True).out_of_fold, scaled.Y.min(), scaled.Y.max())
+    return float(np.mean(np.abs(scale.back(out_of_fold) - trial.Y)))
