@@ -79,7 +79,7 @@ def test_a_second_value_is_a_replicate_unless_marked_as_a_correction(campaign):
 
     assert "replicate" in campaign.tell(changed("99.5"))[-1]
     assert values_of(campaign, row) == [original, "99.5"]
-    assert campaign.record().problem.labelled.sum() == 45
+    assert campaign.fitted_model().observations[0].labelled.sum() == 45
     assert "1 corrections" in campaign.tell(changed("99.5"), correction=True)[0]
     campaign.tell(batch)
     assert values_of(campaign, row) == ["99.5"]
@@ -126,7 +126,7 @@ def test_release_frees_rows_and_add_brings_new_ones_once(cli, campaign):
     assert "Added 2 rows" in cli("campaign add c.db more.csv").err
     assert "Added 0 rows" in cli("campaign add c.db more.csv").err
     assert set(campaign.ask(9)["sample"]) == {asked[0], "new1"}
-    assert campaign.record().problem.observations[0].values[121] == 12.5
+    assert (campaign.results()[-1].row, campaign.results()[-1].number) == (122, 12.5)
     assert campaign.release() == 80
     Path("short.csv").write_text("sample,heat\nx,1\n")
     assert cli("campaign add c.db short.csv").refused("dose")
@@ -142,7 +142,7 @@ def test_roles_stay_fixed_and_a_campaign_may_start_with_no_labels(tmp_path):
     for _ in range(3):
         batch = campaign.ask(20)
         campaign.tell(batch.with_columns(pl.Series("grade", truth[batch["askwise_row"] - 1].tolist())))
-    assert [column.name for column in campaign.record().columns if column.kind] == list("abcd")
+    assert [column.name for column in campaign.settings.columns if column.kind] == list("abcd")
     status = campaign.status()
     assert status.rounds["hits"][-1] > 12
     assert status.hits == (campaign.export()["grade"] == "high").sum()
@@ -202,7 +202,7 @@ for point in range(1, 10_000):
         os._exit(0)
     acknowledged, was_hot = os.wait()[1] == 0, os.path.exists("try.db-journal")
     with ledger.transaction(ledger.Path("try.db"), writes=True) as book:
-        answers = sum(event.kind == "answer" for event in book.events())
+        answers = sum(entry.event.kind == "answer" for entry in book.entries())
         print(int(acknowledged), int(was_hot), answers, book._db.execute("PRAGMA integrity_check").fetchone()[0])
     if acknowledged:
         break

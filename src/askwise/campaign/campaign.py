@@ -1,305 +1,298 @@
 """``askwise.Campaign``."""
 
 import os
-import uuid
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import partial
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from askwise.acquisition.objective import read_objectives
 from askwise.api import fit_learner
-from askwise.campaign import label_studio
-from askwise.campaign.ledger import Event, Ledger, transaction
-from askwise.campaign.loop import Until, run_campaign
+from askwise.campaign.cache import Cache
+from askwise.campaign.creation import create_campaign
+from askwise.campaign.events import round_events
+from askwise.campaign.ledger import Event, Ledger
+from askwise.campaign.loop import run_campaign
+from askwise.campaign.options import RunRequest
 from askwise.campaign.progress import status_of
-from askwise.campaign.record import Record
-from askwise.campaign.results import Results, result_events
-from askwise.campaign.rounds import plan_round, round_seed, round_table
-from askwise.campaign.sheets import exported, new_rows, read_results
+from askwise.campaign.records import Ask, Receipt, Result, Round
+from askwise.campaign.results import result_events
+from askwise.campaign.rounds import as_names, plan_round, round_seed
+from askwise.campaign.settings import Settings
+from askwise.campaign.sheets import add_sheet, read_sheet, read_values
+from askwise.campaign.state import State
 from askwise.campaign.summary import campaign_page
+from askwise.campaign.tables import check_batch_file, exported, round_table, write_batch
 from askwise.core.errors import InputError, listed, require_choice
-from askwise.core.options import BatchRequest, Modelling, Reading
+from askwise.core.executor import one_thread, using_workers
+from askwise.core.options import BatchRequest, Compute, Modelling, Reading, with_options
 from askwise.data.conditions import named_rows
-from askwise.io.frames import as_frame
-from askwise.io.headers import find_column
-from askwise.io.writing import check_destination, require_no_results, write_table
+from askwise.io.writing import check_destination, write_table
 from askwise.learner import Learner
 from askwise.model import Model, fit_model
-from askwise.problem.loader import load_problem
-from askwise.problem.opening import Files
-from askwise.problem.stated import find_all
 from askwise.report.batch import Batch
+from askwise.report.sentences import problem_lines
 from askwise.report.status import Status
-from askwise.surrogates.catalogue import SURROGATES, import_model, on_features, surrogate_for
+from askwise.surrogates.catalogue import import_model, on_features, surrogate_for
 from askwise.surrogates.surrogate import Surrogate
 
-# A file's path, or a data frame.
-Source: TypeAlias = Any
+Source: TypeAlias = Any  # a file's path, or a data frame
+File: TypeAlias = str | os.PathLike[str]
 
 
 class Campaign:
-    """One SQLite file with a table, its settings, and every ask and answer. Several processes may share it.
+    """One SQLite file with a table, its settings, and every ask and answer. Processes and threads may share it.
 
     ``model`` is a name, ``"module:object"`` or an estimator, in place of the named model that the file holds.
     Rows are named by their ids, or without an id column by ``askwise_row``, or by a test such as ``"shop=a"``.
-
-    Attributes:
-        last_batch: The ``Batch`` behind the latest ``ask`` through this object, with its notes and figures.
     """
 
-    def __init__(self, path: str | os.PathLike[str], model: Any = None) -> None:
+    def __init__(self, path: File, model: Any = None) -> None:
         self.path, self._model = Path(path), model
-        self.last_batch: Batch | None = None
-        with transaction(self.path):
-            pass
+        self._cache, self._asking, self._thread = Cache(self.path), threading.RLock(), threading.local()
+        self._fitted: tuple[State, Learner] | None = None
+        self._cache.history()
+
+    def __repr__(self) -> str:
+        history = self._cache.history()
+        results, pending = sum(own.height for own in history.frames.values()), len(history.pending)
+        counts = f"{len(history.rounds):,} rounds, {results:,} results, {pending:,} pending"
+        return f"<Campaign {str(self.path)!r} on {listed(history.settings.targets)}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        return self.status()._repr_html_()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, Any]]:
+        return type(self), (self.path, self._model)
 
     @classmethod
+    @with_options(Reading, Modelling, without=["groups", "sample_weight", "fit_params", "device", "predictions"])
     def new(
         cls,
-        path: str | os.PathLike[str],
+        path: File,
         table: Source,
         target: str | Sequence[str],
         *,
         goal: Any = "learn",
         hit: float | None = None,
+        cost: str | None = None,
         controls: Any = (),
-        model: str = "blend",
-        seed: int = 0,
-        kinds: dict[str, str] | None = None,
-        encoder: Any = None,
-        **reading: Any,
+        **options: Any,
     ) -> Self:
         """Start a campaign, and fix the role of each column. The target need not be a column yet.
 
         Args:
             hit: The value that makes a row a hit; for ``near``, the distance. By default a hit enters the ten best.
+            cost: The column with each row's cost.
             controls: Rows that are in every batch.
-            reading: ``id``, ``ignore``, ``features``, ``group``, ``cost``, ``task``, ``non_numeric``, ``classes``
-                and ``decimal``, as on the command line.
         """
-        require_choice("model", model, SURROGATES)
-        request, cost = Reading.of(reading | {"kinds": kinds, "encoder": encoder}), reading.get("cost")
-        frame, file = as_frame(table), Path(table if as_frame(table) is None else "table")
-        files = Files(file, [target] if isinstance(target, str) else target, frame=frame, for_campaign=True)
-        check_destination(Path(path), [file], table=False)
-        problem = load_problem(files, None, request, Modelling(), BatchRequest(cost=cost))
-        targets, typed = problem.observations, problem.typed
-        if not any(column.kind for column in problem.columns):
-            raise InputError("No column can serve as a feature. Add columns that describe each row.")
-        read_objectives(goal, targets)
-        identifier = request.id and find_column(request.id, typed.columns)
-        settings = {
-            "name": uuid.uuid4().hex,
-            "targets": [own.name for own in targets],
-            "tasks": {
-                own.name: request.task or own.task for own in targets if request.task or own.labelled.sum() >= 20
-            },
-            "columns": list(map(asdict, problem.columns)),
-            "id": identifier,
-            "group": find_all(request.group, typed.columns),
-            "controls": (np.flatnonzero(named_rows(controls, problem.rows, identifier)) + 1).tolist(),
-            "classes": list(request.classes),
-            "goal": goal,
-            "hit": hit,
-            "model": model,
-            "seed": seed,
-            "cost": cost,
-            "non_numeric": request.non_numeric,
-            "decimal": request.decimal,
-        }
-        with transaction(Path(path), creates=True) as ledger:
-            ledger.set(settings)
-            _add(ledger, typed, problem.rows, settings["targets"], 0, file.name)
+        targets, request = [target] if isinstance(target, str) else list(target), BatchRequest(goal=goal, cost=cost)
+        reading, modelling = Reading.of(options), Modelling.of(options)
+        create_campaign(Path(path), table, targets, reading, modelling, request, hit, as_names(controls))
         return cls(path)
 
-    def record(self) -> Record:
-        with transaction(self.path) as ledger:
-            return Record(ledger)
+    @property
+    def settings(self) -> Settings:
+        return self._cache.history().settings
 
+    @property
+    def last_batch(self) -> Batch | None:
+        """The notes and figures of this thread's latest ``ask`` through this object; None if it recorded no round."""
+        return getattr(self._thread, "batch", None)
+
+    @with_options(BatchRequest, Compute, without=["pending"])
     def ask(
         self,
         n: int | None = None,
-        output: str | os.PathLike[str] | None = None,
+        output: File | None = None,
         *,
         plate: int | None = None,
-        include: Any = (),
-        exclude: Any = (),
         task: str | None = None,
-        by_run: bool = False,
-        **rules: Any,
+        **options: Any,
     ) -> pl.DataFrame:
-        """Pick and record the next batch of ``n`` rows, controls included. ``rules`` are as for ``askwise.pick``.
+        """Pick and record the next ``n`` rows, controls included. The goal and the cost default to the campaign's.
 
         Args:
             output: A table file to write, or a ``.json`` file of Label Studio tasks.
             plate: How many wells a plate has, if the rows are to be given wells.
         """
+        self._thread.batch, compute = None, Compute.of(options)
+        if output is not None:
+            check_batch_file(Path(output), self.path, self.settings.targets)
         self._settle(task)
-        while True:
-            record = self.record()
-            self._check_output(record, output)
-            settings = record.settings
-            request = BatchRequest.of({"n": n, "goal": settings["goal"], "cost": settings["cost"], **rules})
-            events, self.last_batch = plan_round(
-                record, self._current_model(record), request, include, exclude, plate, by_run
-            )
-            # Picking is slow, so it holds no lock, and starts again if another process took any of its rows meanwhile.
-            with transaction(self.path, writes=True) as ledger:
-                rows = {event.row for event in events if event.kind == "ask"} - set(settings["controls"])
-                if not any(event.kind == "round" or event.row in rows for event in ledger.events(record.length)):
-                    ledger.append(events)
-                    break
+        with using_workers(compute.workers, compute.scheduler):
+            state, round = self._next_round(options | {"n": n}, plate)
         try:
-            return self._delivered(record, events[1:], output)
+            return _delivered(state, round, output)
         except InputError as error:
             raise InputError(f"{error} The round is recorded: write it with `askwise campaign ask --again`.") from error
 
-    def batch(self, round: int | None = None, output: str | os.PathLike[str] | None = None) -> pl.DataFrame:
+    def batch(self, round: int | None = None, output: File | None = None) -> pl.DataFrame:
         """Return a round's batch again, by default the latest."""
-        record = self.record()
-        if (number := round or len(record.rounds)) not in record.rounds:
-            raise InputError(f"There is no round {number or 1}: the campaign has had {len(record.rounds)}.")
-        self._check_output(record, output)
-        return self._delivered(record, record.rounds[number].asks, output)
+        rounds = (state := self._cache.state()).history.rounds
+        if (number := round or len(rounds)) not in rounds:
+            raise InputError(f"There is no round {number or 1}: the campaign has had {len(rounds)}.")
+        if output is not None:
+            check_batch_file(Path(output), self.path, state.settings.targets)
+        return _delivered(state, rounds[number], output)
 
     def tell(
-        self, results: Source, *, correction: bool = False, non_numeric: str | None = None, task: str | None = None
-    ) -> list[str]:
-        """Record a table of results or a Label Studio export, and return sentences about it.
+        self,
+        results: Source,
+        value: Any = ...,
+        *,
+        correction: bool = False,
+        round: int | None = None,
+        non_numeric: str | None = None,
+        task: str | None = None,
+    ) -> Receipt:
+        """Record a table of results or a Label Studio export; or, as ``tell(row, value)``, one row's result.
 
         A second value for a row is a replicate, unless ``correction`` or an ``askwise_correction`` column marks it.
+
+        Args:
+            value: A number, a class, ``"failed"``, or a mapping from targets to those.
+            round: The round that a single value belongs to, for a row that was in several.
         """
-        self._settle(task)
-        with transaction(self.path, writes=True) as ledger:
-            record = Record(ledger)
-            lines, skipped, notes = read_results(record, results)
-            events, said = result_events(record, replace(lines, correction=correction, non_numeric=non_numeric))
-            skips = [Event("skip", row) for row in skipped if row in record.pending]
+        if value is ... and round is not None:
+            raise InputError("A round can be named only for a single value. A table has the column askwise_round.")
+        with self._cache.writing() as ledger:
+            state = self._settled(ledger, task)
+            lines, skipped, notes = (
+                read_sheet(state, results) if value is ... else (read_values(state, results, value, round), [], [])
+            )
+            events, receipt = result_events(
+                state.history, replace(lines, correction=correction, non_numeric=non_numeric)
+            )
+            if value is not ... and not (events or receipt.known):
+                raise InputError(f"{value!r} is no result. Give a number, a class or 'failed'; or release the row.")
+            skips = [Event("skip", row) for row in skipped if row in state.history.pending]
             ledger.append([*events, *skips])
-        return [*said, *notes, *[f"{len(skips):,} rows were skipped, and will not be offered again."] * bool(skips)]
+        receipt.skipped = len(skips)
+        receipt += [*notes, *[f"{len(skips):,} rows were skipped, and will not be offered again."] * bool(skips)]
+        return receipt
 
     def release(self, rows: Any = None, *, skip: bool = False) -> int:
         """Free rows that will not be measured, by default all that are pending. With ``skip`` they never come again."""
-        with transaction(self.path, writes=True) as ledger:
-            record = Record(ledger)
-            is_held = record.mask([*record.pending, *record.skipped])
-            named = (
-                record.mask(record.pending)
-                if rows is None
-                else named_rows(rows, record.plain, record.settings["id"], is_held)
-            )
-            if (free := np.flatnonzero(named & ~is_held)).size and not skip:
-                raise InputError(
-                    f"Row {listed(free + 1)} is neither pending nor skipped, so there is nothing to release."
-                )
-            ledger.append(Event("skip" if skip else "release", row + 1) for row in np.flatnonzero(named).tolist())
-        return int(named.sum())
+        with self._cache.writing() as ledger:
+            history = self._cache.history(ledger)
+            named, held = sorted(history.pending), {*history.pending, *history.skipped}
+            if rows is not None:
+                table = self._cache.state(ledger).table
+                is_named = named_rows(as_names(rows), table.plain, table.identifier, table.mask(held))
+                named = (np.flatnonzero(is_named) + 1).tolist()
+            if not skip and (free := [row for row in named if row not in held]):
+                raise InputError(f"Row {listed(free)} is neither pending nor skipped, so there is nothing to release.")
+            ledger.append(Event("skip" if skip else "release", row) for row in named)
+        return len(named)
 
-    def add(self, table: Source) -> list[str]:
+    def add(self, table: Source) -> Receipt:
         """Bring new candidates, with any results that they have. Rows that the campaign has already are passed over."""
-        with transaction(self.path, writes=True) as ledger:
-            record = Record(ledger)
-            typed, plain, notes = new_rows(record, table)
-            return notes + (
-                _add(ledger, typed, plain, record.targets, record.typed.height, "The new rows") if typed.height else []
-            )
+        with self._cache.writing() as ledger:
+            return add_sheet(ledger, self._cache.state(ledger), table)
 
-    def export(self, output: str | os.PathLike[str] | None = None) -> pl.DataFrame:
+    def rounds(self) -> list[Round]:
+        """Return every round, with its asks, its rules and its model."""
+        return list(self._cache.history().rounds.values())
+
+    def results(self, *, corrected: bool = False) -> list[Result]:
+        """Return the results that hold, in the order in which they came; with ``corrected``, the replaced ones too."""
+        return self._cache.history().results(corrected)
+
+    def pending(self) -> list[Ask]:
+        """Return the asks that still await a result."""
+        history = self._cache.history()
+        return [history.asks[key] for key in history.pending.items()]
+
+    def status(self) -> Status:
+        return status_of(self._cache.state())
+
+    def describe(self) -> list[str]:
+        """Return sentences on the rows, the targets, and what became of each column."""
+        return problem_lines(self._cache.state().problem)
+
+    def export(self, output: File | None = None) -> pl.DataFrame:
         """Return the whole table, with a line for each result that holds, and each row's state."""
-        table = exported(record := self.record())
+        table = exported(state := self._cache.state())
         if output is not None:
             check_destination(Path(output), [self.path])
-            write_table(table, Path(output), record.targets)
+            write_table(table, Path(output), list(state.settings.targets))
         return table
 
     def learner(self) -> Learner:
-        """Return the campaign's model, as of now."""
-        record = self.record()
-        return fit_learner(record.problem, self._current_model(record), round_seed(record))
+        """Return the campaign's model, as of now. It is fitted again only once the campaign has changed."""
+        state, fitted = self._cache.state(), self._fitted
+        if fitted is None or fitted[0] is not state:
+            fitted = self._fitted = state, fit_learner(state.problem, self._surrogate(state), round_seed(state.history))
+        return fitted[1]
 
     def fitted_model(self) -> Model:
-        record = self.record()
-        return fit_model(record.problem, self._current_model(record), round_seed(record))[0]
+        """Return the model of ``learner`` in the form that askwise's own commands take."""
+        state = self._cache.state()
+        with one_thread():
+            return fit_model(state.problem, self._surrogate(state), round_seed(state.history))[0]
 
-    def status(self) -> Status:
-        return status_of(self.record())
-
-    def report(self, path: str | os.PathLike[str]) -> None:
+    def report(self, path: File) -> None:
         """Write a page that opens offline."""
-        record = self.record()
-        campaign_page(record, self._current_model(record), self.path.name).write(Path(path))
+        state = self._cache.state()
+        campaign_page(state, self._surrogate(state), self.path.name).write(Path(path))
 
-    def run(
-        self,
-        teacher: Any,
-        *,
-        budget: int | None = None,
-        error: float | None = None,
-        hits: int | None = None,
-        n: int | None = None,
-        workers: int = 1,
-        timeout: float | None = None,
-        task: str | None = None,
-    ) -> str:
+    @with_options(RunRequest)
+    def run(self, teacher: Any, *, timeout: float | None = None, task: str | None = None, **options: Any) -> str:
         """Ask and tell until there have been ``budget`` calls, or the ``error`` or ``hits`` are reached; return which.
 
         ``teacher`` is a function ``(position, row)``, or a command as for ``askwise stream``.
         """
+        request = RunRequest.of(options)
         self._settle(task)
-        return run_campaign(
-            self.path, partial(self.ask, by_run=True), teacher, Until(budget, error, hits), n, workers, timeout
-        )
+        return run_campaign(self._cache, lambda n: self._next_round({"n": n}, by_run=True), teacher, request, timeout)
 
-    def _repr_html_(self) -> str:
-        return self.status()._repr_html_()
+    def _next_round(
+        self, options: Mapping[str, Any], plate: int | None = None, by_run: bool = False
+    ) -> tuple[State, Round]:
+        """Picking is slow, so it holds up only other asks. It starts again if the file has overtaken it."""
+        given = {name: own for name, own in options.items() if own is not None}
+        given |= {name: as_names(given.get(name)) for name in ("include", "exclude")}
+        with self._asking:
+            while True:
+                state = self._cache.state()
+                request = BatchRequest.of({"goal": state.settings.goal, "cost": state.settings.cost, **given})
+                round, batch = plan_round(state, self._surrogate(state), request, plate, by_run)
+                with self._cache.writing() as ledger:
+                    if ledger.overtakes(state.history.mark, {ask.row for ask in round.asks if not ask.control}):
+                        continue
+                    ledger.append(round_events(round))
+                self._thread.batch = batch
+                return state, round
 
     def _settle(self, task: str | None) -> None:
         if task is not None:
-            require_choice("task", task, ("regression", "classification"))
-            with transaction(self.path, writes=True) as ledger:
-                record = Record(ledger)
-                if task == "regression" and any(
-                    a.number is None for name in record.targets for a in record.answers(name)
-                ):
-                    raise InputError("Some answers are not numbers, so the task cannot be regression.")
-                ledger.set({"tasks": dict.fromkeys(record.targets, task)})
+            with self._cache.writing() as ledger:
+                self._settled(ledger, task)
 
-    def _current_model(self, record: Record) -> Surrogate:
-        # The file holds only a name of askwise's own, so that opening it never imports code.
-        model = record.settings["model"] if self._model is None else self._model
-        return on_features(surrogate_for(import_model(model) if isinstance(self._model, str) else model))
+    def _settled(self, ledger: Ledger, task: str | None) -> State:
+        """Return the state, once ``task``, if there is one, is every target's."""
+        state = self._cache.state(ledger)
+        if task is None:
+            return state
+        require_choice("task", task, ("regression", "classification"))
+        targets = state.settings.targets
+        if task == "regression" and any(state.history.answers(name)["number"].has_nulls() for name in targets):
+            raise InputError("Some answers are not numbers, so the task cannot be regression.")
+        ledger.set(replace(state.settings, tasks=dict.fromkeys(targets, task)).stored())
+        return self._cache.state(ledger)
 
-    def _check_output(self, record: Record, output: Any) -> None:
-        if output is not None:
-            path, is_tasks = Path(output), Path(output).suffix.lower() == ".json"
-            check_destination(path, [self.path], table=not is_tasks)
-            if not is_tasks:
-                require_no_results(path, pl.DataFrame(), record.targets)
-            elif any(own.exists() for own in (path, path.with_suffix(".xml"))):
-                raise InputError(f"{path} or its .xml exists, and may hold annotations. Choose another name.")
-
-    def _delivered(self, record: Record, asks: list[Event], output: Any) -> pl.DataFrame:
-        table = round_table(record, asks)
-        if output is not None and Path(output).suffix.lower() == ".json":
-            label_studio.write_tasks(record, table, Path(output))
-        elif output is not None:
-            write_table(table, Path(output), record.targets)
-        return table
+    def _surrogate(self, state: State) -> Surrogate:
+        # Only the caller can name code to import, and never the file.
+        own = import_model(self._model) if isinstance(self._model, str) else self._model
+        return on_features(surrogate_for(state.settings.model if own is None else own))
 
 
-def _add(
-    ledger: Ledger, typed: pl.DataFrame, plain: pl.DataFrame, targets: list[str], first: int, source: str
-) -> list[str]:
-    """The target columns are stored blank, since results are events."""
-    blank = [pl.lit(None, pl.String).alias(name) for name in targets]
-    ledger.add_rows(typed.with_columns(blank), plain.with_columns(blank))
-    if not set(targets) & set(typed.columns):
-        return []
-    events, notes = result_events(Record(ledger), Results(first + np.arange(typed.height), typed, plain, source))
-    ledger.append(events)
-    return notes
+def _delivered(state: State, round: Round, output: File | None) -> pl.DataFrame:
+    table = round_table(state, round.asks)
+    if output is not None:
+        write_batch(state, table, Path(output))
+    return table

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from askwise.campaign.record import Record
 from askwise.campaign.results import ROUND_COLUMN
+from askwise.campaign.state import State
 from askwise.core.errors import InputError, listed
 from askwise.io.headers import ROW_COLUMN
 from askwise.io.writing import write_bytes
@@ -19,18 +19,13 @@ CAMPAIGN_KEY = "askwise_campaign"
 _IMAGE_SIDE = 800
 
 
-def write_tasks(record: Record, batch: pl.DataFrame, path: Path) -> None:
+def write_tasks(state: State, batch: pl.DataFrame, path: Path) -> None:
     """Write the tasks, and the config beside them as ``.xml``. Predictions are left out, lest they sway anyone."""
-    view = ElementTree.Element("View")
-    tasks = [
-        {CAMPAIGN_KEY: record.settings["name"], **own} for own in batch.select(ROW_COLUMN, ROUND_COLUMN).to_dicts()
-    ]
+    view, settings = ElementTree.Element("View"), state.settings
+    tasks = [{CAMPAIGN_KEY: settings.name, **own} for own in batch.select(ROW_COLUMN, ROUND_COLUMN).to_dicts()]
+    shown = (own for own in settings.columns if own.kind not in (None, "embedding") or own.name == settings.reading.id)
     # Label Studio's names must be plain words, which a table's need not be.
-    for place, column in enumerate(
-        column
-        for column in record.columns
-        if column.kind not in (None, "embedding") or column.name == record.settings["id"]
-    ):
+    for place, column in enumerate(shown):
         pictures, name = thumbnails(column, batch[column.name], _IMAGE_SIDE), f"column{place}"
         ElementTree.SubElement(view, "Header", value=f"${name}_name", size="5")
         ElementTree.SubElement(view, "Image" if pictures else "Text", name=name, value=f"${name}")
@@ -38,15 +33,15 @@ def write_tasks(record: Record, batch: pl.DataFrame, path: Path) -> None:
             task |= {f"{name}_name": column.name, name: cell}
     if len(view) == 0:
         raise InputError("Label Studio needs a column that a person can read, and this table has none.")
-    for place, target in enumerate(record.problem.observations):
+    for place, target in enumerate(map(state.history.observations, settings.targets)):
         ElementTree.SubElement(view, "Header", value=f"$target{place}_name")
         for task in tasks:
             task[f"target{place}_name"] = target.name
         link = {"toName": "column0"}
-        if target.task == "regression" and (target.labelled.any() or target.name in record.settings["tasks"]):
+        if target.task == "regression" and (target.labelled.any() or target.name in settings.tasks):
             ElementTree.SubElement(view, "Number", link, name=f"target{place}", step="any")
             continue
-        if classes := dict.fromkeys([*map(str, target.classes), *record.settings["classes"]]):
+        if classes := dict.fromkeys([*map(str, target.classes), *settings.reading.classes]):
             choices = ElementTree.SubElement(view, "Choices", link, name=f"target{place}", choice="single")
             for label in classes:
                 ElementTree.SubElement(choices, "Choice", value=label)
@@ -58,17 +53,17 @@ def write_tasks(record: Record, batch: pl.DataFrame, path: Path) -> None:
     write_bytes(json.dumps([{"data": task} for task in tasks], indent=1).encode(), path)
 
 
-def read_export(record: Record, path: Path) -> tuple[pl.DataFrame, list[int], list[str]]:
+def read_export(state: State, path: Path) -> tuple[pl.DataFrame, list[int], list[str]]:
     """Return a line for each annotation, the rows that were only skipped, and a note on any disagreement."""
-    lines, skipped, seen = [], [], defaultdict(set)
+    lines, skipped, seen, targets = [], [], defaultdict(set), state.settings.targets
     try:
         tasks = json.loads(path.read_bytes())
         for task in tasks if isinstance(tasks, list) else [tasks]:
             data, row = task["data"], int(task["data"][ROW_COLUMN])
-            if data[CAMPAIGN_KEY] != record.settings["name"] or not 0 < row <= record.typed.height:
+            if data[CAMPAIGN_KEY] != state.settings.name or not 0 < row <= len(state.table):
                 raise InputError(f"{path} has tasks of another campaign. Export only this one's; nothing was applied.")
             annotations = task.get("annotations") or []
-            made = [_answers(own["result"], record.targets) for own in annotations if not own.get("was_cancelled")]
+            made = [_answers(own["result"], targets) for own in annotations if not own.get("was_cancelled")]
             skipped += [row] * bool(annotations and not made)
             for answers in made:
                 lines.append({ROW_COLUMN: str(row), ROUND_COLUMN: str(data[ROUND_COLUMN]), **answers})
@@ -85,10 +80,10 @@ def read_export(record: Record, path: Path) -> tuple[pl.DataFrame, list[int], li
     notes = [f"Annotations disagree on row {listed(split, 20)}. Each counts as a replicate until corrected."] * bool(
         split
     )
-    return pl.DataFrame(lines, dict.fromkeys([ROW_COLUMN, ROUND_COLUMN, *record.targets], pl.String)), skipped, notes
+    return pl.DataFrame(lines, dict.fromkeys([ROW_COLUMN, ROUND_COLUMN, *targets], pl.String)), skipped, notes
 
 
-def _answers(regions: list[dict[str, Any]], targets: list[str]) -> dict[str, str]:
+def _answers(regions: list[dict[str, Any]], targets: tuple[str, ...]) -> dict[str, str]:
     values = {region["from_name"]: region["value"] for region in regions if "from_name" in region}
     answers: dict[str, str] = {}
     for place, name in enumerate(targets):

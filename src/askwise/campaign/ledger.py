@@ -3,12 +3,13 @@
 import io
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError
@@ -45,6 +46,32 @@ class Event(NamedTuple):
     number: float | None = None
     details: Any = None
 
+    @property
+    def failed(self) -> bool:
+        return self.kind == "failure"
+
+
+class Entry(NamedTuple):
+    """An event as the file holds it."""
+
+    number: int
+    time: str
+    event: Event
+
+
+class Part(NamedTuple):
+    typed: pl.DataFrame
+    plain: pl.DataFrame  # with its numbers written plainly
+
+
+class Mark(NamedTuple):
+    """How far a file had got: enough to tell what has been added since, and whether it is still the same file."""
+
+    settings: dict[str, Any]
+    events: int
+    last: tuple[Any, ...] | None  # the last event, with its time
+    parts: list[tuple[int, int | None]]  # their sizes
+
 
 class Ledger:
     """One transaction. What it wrote is on disk, all or nothing, once its block has ended."""
@@ -52,37 +79,66 @@ class Ledger:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def settings(self) -> dict[str, Any]:
-        return {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
+    @property
+    def has_written(self) -> bool:
+        return self._db.total_changes > 0
+
+    def mark(self) -> Mark:
+        settings = {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
+        (events,) = self._db.execute("SELECT coalesce(max(event), 0) FROM events").fetchone()
+        parts = self._db.execute("SELECT length(typed), length(rewritten) FROM parts ORDER BY part").fetchall()
+        return Mark(settings, events, self._event(events), parts)
+
+    def continues(self, mark: Mark | None) -> bool:
+        """Whether the file has only grown since, and is not another campaign or a copy that went its own way."""
+        now = self.mark()
+        return (
+            mark is not None
+            and now.settings["name"] == mark.settings["name"]
+            and now.parts[: len(mark.parts)] == mark.parts
+            and self._event(mark.events) == mark.last
+        )
+
+    def overtakes(self, mark: Mark | None, rows: Container[int | None]) -> bool:
+        """Whether a round of these rows, picked at that mark, is out of date."""
+        events = (entry.event for entry in self.entries(mark))
+        return not self.continues(mark) or any(event.kind == "round" or event.row in rows for event in events)
 
     def set(self, settings: dict[str, Any]) -> None:
         self._db.executemany(
-            "REPLACE INTO settings VALUES (?, ?)", ((name, json.dumps(value)) for name, value in settings.items())
+            "REPLACE INTO settings VALUES (?, ?)", ((name, _json(value)) for name, value in settings.items())
         )
 
-    def events(self, after: int = 0) -> list[Event]:
-        query = "SELECT kind, row, round, target, value, number, details FROM events WHERE event > ? ORDER BY event"
-        found = self._db.execute(query, (after,))
-        return [Event._make((*fields, details and json.loads(details))) for *fields, details in found]
+    def entries(self, since: Mark | None = None) -> list[Entry]:
+        found = self._db.execute("SELECT * FROM events WHERE event > ? ORDER BY event", (since.events if since else 0,))
+        return [
+            Entry(number, time, Event._make((*fields, details and json.loads(details))))
+            for number, time, *fields, details in found
+        ]
 
     def append(self, events: Iterable[Event]) -> None:
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        records = ((now, *event[:-1], event.details and json.dumps(event.details)) for event in events)
+        # So fine a time tells two copies of a file apart, even if the same event was added to both.
+        now = datetime.now(UTC).isoformat(timespec="microseconds")
+        records = ((now, *event[:-1], event.details and _json(event.details)) for event in events)
         self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", records)
 
-    def tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Return the rows as they were typed, and the same with their numbers written plainly."""
-        typed, plain = [], []
-        for own, rewritten in self._db.execute("SELECT typed, rewritten FROM parts ORDER BY part"):
-            typed.append(pl.read_parquet(own))
-            plain.append(typed[-1].with_columns(pl.read_parquet(rewritten)) if rewritten else typed[-1])
-        return pl.concat(typed, how="diagonal_relaxed"), pl.concat(plain, how="diagonal_relaxed")
+    def parts(self, first: int) -> Iterator[Part]:
+        for own, rewritten in self._db.execute(
+            "SELECT typed, rewritten FROM parts WHERE part > ? ORDER BY part", (first,)
+        ):
+            typed = pl.read_parquet(own)
+            yield Part(typed, typed.with_columns(pl.read_parquet(rewritten)) if rewritten else typed)
 
-    def add_rows(self, typed: pl.DataFrame, plain: pl.DataFrame) -> None:
+    def add_rows(self, part: Part) -> None:
+        typed, plain = part
         rewritten = pl.DataFrame([values for values in plain if not values.equals(typed[values.name])])
         for rows in chunks(typed.height, int(_PART_BYTES * typed.height / (typed.estimated_size() + 1))):
             blobs = _parquet(typed[rows]), _parquet(rewritten[rows]) if rewritten.width else None
             self._db.execute("INSERT INTO parts VALUES (NULL, ?, ?)", blobs)
+
+    def _event(self, number: int) -> tuple[Any, ...] | None:
+        found: tuple[Any, ...] | None = self._db.execute("SELECT * FROM events WHERE event = ?", (number,)).fetchone()
+        return found
 
 
 @contextmanager
@@ -108,6 +164,10 @@ def transaction(path: Path, writes: bool = False, creates: bool = False) -> Iter
         raise InputError(f"Cannot use the campaign {path}: {error}. Nothing was changed.") from error
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} is not a campaign file, or is damaged ({error}). Nothing was changed.") from error
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, default=lambda own: own.item() if isinstance(own, np.generic) else dict(own))
 
 
 def _parquet(frame: pl.DataFrame) -> bytes:

@@ -1,19 +1,22 @@
 """Closing the loop for a solver: ask, call the teacher on several workers, and tell each answer as it comes."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from askwise.campaign.ledger import Event, transaction
+from askwise.campaign.cache import Cache
+from askwise.campaign.ledger import Event
+from askwise.campaign.options import RunRequest
 from askwise.campaign.progress import status_of
-from askwise.campaign.record import Record
-from askwise.core.errors import InputError, require_count
+from askwise.campaign.settings import Settings
+from askwise.campaign.state import State
+from askwise.core.errors import InputError
 from askwise.core.progress import notify
 from askwise.report.status import Status
 from askwise.teacher.messages import question_of, questions_for
@@ -22,85 +25,62 @@ from askwise.teacher.runner import Runner, Teacher
 _LEAST_TEST_ROWS = 8
 
 
-@dataclass(frozen=True)
-class Until:
-    budget: int | None  # of answers and failures that `run` has gathered, over all its runs
-    error: float | None
-    hits: int | None
-
-    def __post_init__(self) -> None:
-        if self.budget is None and self.error is None and self.hits is None:
-            raise InputError("Say when to stop, with --budget, --error or --hits.")
-        require_count("The budget", 1 if self.budget is None else self.budget)
-
-    def reason(self, status: Status, calls: int) -> str | None:
-        tested = status.rounds.filter(pl.col("error").is_not_null()).reverse()
-        tested = tested.filter(pl.col("answered").cum_sum() - pl.col("answered") < _LEAST_TEST_ROWS)
-        if (
-            self.error is not None
-            and tested["answered"].sum() >= _LEAST_TEST_ROWS
-            and (tested["error"] <= self.error).all()
-        ):
-            return f"the latest predictions were within an error of {self.error:g}"
-        if self.hits is not None and status.hits >= self.hits:
-            return f"there are {status.hits:,} hits"
-        if self.budget is not None and calls >= self.budget:
-            return f"the budget of {self.budget:,} calls is spent"
-        return None if status.counts["candidates"] else "no candidates are left"
-
-
 def run_campaign(
-    path: Path,
-    next_round: Callable[[int], object],
-    teacher: Teacher,
-    until: Until,
-    n: int | None,
-    workers: int,
-    timeout: float | None,
+    cache: Cache, next_round: Callable[[int], object], teacher: Teacher, request: RunRequest, timeout: float | None
 ) -> str:
     """Return why it stopped. ``next_round`` records so many asks. Rows that a killed run left pending come first."""
-    with closing(Runner(teacher, workers, timeout)) as runner, _only_run(path):
+    with closing(Runner(teacher, request.workers, timeout)) as runner, _only_run(cache.path):
         while True:
-            with transaction(path) as ledger:
-                record = Record(ledger)
-            asks = [ask for own in record.rounds.values() if own.details["by_run"] for ask in own.asks]
-            if waiting := [ask.row or 0 for ask in asks if record.pending.get(ask.row) == ask.round]:
-                table = questions_for(record.plain[[row - 1 for row in waiting]], record.columns, record.targets)
-                questions = {row: question_of(table, place) for place, row in enumerate(waiting)}
-                task = next(iter(record.settings["tasks"].values()), None)
-                runner.ask_all(questions, record.targets, task, partial(_record, path, record))
+            history = (state := cache.state()).history
+            if waiting := {row: number for row, number in history.pending.items() if history.rounds[number].by_run}:
+                _put(runner, cache, state, waiting)
                 continue
-            status, controls = status_of(record), len(record.settings["controls"])
-            if reason := until.reason(status, len(asks) + controls):
+            status, controls = status_of(state), len(state.settings.controls)
+            calls = sum(len(own.asks) for own in history.rounds.values() if own.by_run)
+            if reason := _reason_to_stop(request, status, calls + controls):
                 return reason
             # Small batches learn the most from each call, and larger ones keep every worker busy.
-            size = n or workers * -(-max(status.counts["measured"] // 5, 4) // workers) + controls
-            next_round(min(size, (until.budget or 2**62) - len(asks)))
-            notify(f"Round {len(record.rounds) + 1}: {status.counts['measured']:,} rows measured so far.")
+            measured, workers = status.counts["measured"], request.workers
+            size = request.n or workers * -(-max(measured // 5, 4) // workers) + controls
+            next_round(size if request.budget is None else min(size, request.budget - calls))
+            notify(f"Round {len(history.rounds) + 1}: {measured:,} rows measured so far.")
 
 
-def _record(path: Path, record: Record, answers: dict[int, Any]) -> None:
+def _reason_to_stop(request: RunRequest, status: Status, calls: int) -> str | None:
+    if request.error is not None:
+        tested = status.rounds.filter(pl.col("error").is_not_null()).reverse()
+        tested = tested.filter(pl.col("answered").cum_sum() - pl.col("answered") < _LEAST_TEST_ROWS)
+        if tested["answered"].sum() >= _LEAST_TEST_ROWS and (tested["error"] <= request.error).all():
+            return f"the latest predictions were within an error of {request.error:g}"
+    if request.hits is not None and status.hits >= request.hits:
+        return f"there are {status.hits:,} hits"
+    if request.budget is not None and calls >= request.budget:
+        return f"the budget of {request.budget:,} calls is spent"
+    return None if status.counts["candidates"] else "no candidates are left"
+
+
+def _put(runner: Runner, cache: Cache, state: State, rounds: Mapping[int, int]) -> None:
+    """Call the teacher on these rows, each of which is given with its round."""
+    settings, targets = state.settings, list(state.settings.targets)
+    table = questions_for(state.table.plain[[row - 1 for row in rounds]], list(settings.columns), targets)
+    questions = {row: question_of(table, place) for place, row in enumerate(rounds)}
+    task = next(iter(settings.tasks.values()), None)
+    runner.ask_all(questions, targets, task, partial(_record, cache, targets, rounds))
+
+
+def _record(cache: Cache, targets: list[str], rounds: Mapping[int, int], answers: dict[int, Any]) -> None:
     events = []
     for row, label in answers.items():
-        for name, value in zip(
-            record.targets, label if isinstance(label, list) else [label] * len(record.targets), strict=True
-        ):
+        for name, value in zip(targets, label if isinstance(label, list) else [label] * len(targets), strict=True):
+            kind, text = ("failure", None) if value is None else ("answer", str(value))
             number = float(value) if type(value) in (int, float) else None
-            events.append(
-                Event(
-                    "failure" if value is None else "answer",
-                    row,
-                    record.pending[row],
-                    name,
-                    None if value is None else str(value),
-                    number,
-                )
-            )
-    with transaction(path, writes=True) as ledger:
+            events.append(Event(kind, row, rounds[row], name, text, number))
+    with cache.writing() as ledger:
+        settings = Settings.from_stored(ledger.mark().settings)
         ledger.append(events)
         # JSON tells 2.0 from 2, and a float is taken for a measurement.
-        if not record.settings["tasks"] and any(isinstance(label, float | list) for label in answers.values()):
-            ledger.set({"tasks": dict.fromkeys(record.targets, "regression")})
+        if not settings.tasks and any(isinstance(label, float | list) for label in answers.values()):
+            ledger.set(replace(settings, tasks=dict.fromkeys(targets, "regression")).stored())
 
 
 @contextmanager

@@ -1,113 +1,95 @@
-"""A round: picking its rows, recording what is expected of them, and the batch table that follows from that record."""
+"""Picking a round: its rows, what is expected of them, and their wells."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from askwise.campaign.ledger import Event
-from askwise.campaign.record import Record
-from askwise.campaign.results import ROUND_COLUMN
+from askwise.campaign.history import History
+from askwise.campaign.records import Ask, Expectation, Round, RoundModel
+from askwise.campaign.state import State
 from askwise.core.errors import InputError, listed
 from askwise.core.options import BatchRequest
+from askwise.core.results import Forecast
 from askwise.core.seeds import child_seed, generator
+from askwise.core.version import VERSION
 from askwise.data.conditions import named_rows
-from askwise.io.headers import OWN_PREFIX, ROW_COLUMN
 from askwise.pipeline import fit_and_pick
+from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
-from askwise.report.tables import result_column
+from askwise.surrogates.catalogue import name_of
 from askwise.surrogates.surrogate import Surrogate
 
 PLATES = {6: 2, 12: 3, 24: 4, 48: 6, 96: 8, 384: 16, 1_536: 32}  # how many rows of wells each has
 
 
-def round_seed(record: Record) -> int:
+def round_seed(history: History) -> int:
     """The first round has the campaign's own seed, and so the batch that ``askwise.pick`` would give."""
-    seed: int = record.settings["seed"]
-    return child_seed(seed, "round", len(record.rounds)) if record.rounds else seed
+    seed = history.settings.seed
+    return child_seed(seed, "round", len(history.rounds)) if history.rounds else seed
+
+
+def as_names(rows: Any) -> list[str]:
+    """Return rows as they were named, in a form that can be stored and read twice."""
+    return [] if rows is None else list(map(str, [rows] if np.isscalar(rows) else rows))
 
 
 def plan_round(
-    record: Record,
-    surrogate: Surrogate,
-    request: BatchRequest,
-    include: Any,
-    exclude: Any,
-    plate: int | None,
-    by_run: bool,
-) -> tuple[list[Event], Batch]:
-    problem, controls, number = record.problem, record.settings["controls"], len(record.rounds) + 1
+    state: State, surrogate: Surrogate, request: BatchRequest, plate: int | None, by_run: bool
+) -> tuple[Round, Batch]:
+    controls, number, seed = state.settings.controls, len(state.history.rounds) + 1, round_seed(state.history)
     if request.size <= len(controls):
         raise InputError(f"A batch of {request.size} has no room beside the {len(controls)} controls.")
     if plate is not None and plate not in PLATES:
         raise InputError(f"A plate has {listed(PLATES, 9)} wells, not {plate}.")
-    is_free, repeated = ~problem.labelled & ~problem.mask(problem.pending), np.array(controls, dtype=np.intp) - 1
-    included, excluded = (
-        np.flatnonzero(named_rows(rows, problem.rows, record.settings["id"], is_free)) for rows in (include, exclude)
-    )
-    problem = replace(
-        problem,
-        included=included,
-        excluded=np.union1d(problem.excluded, excluded),
-        pending=np.union1d(problem.pending, repeated),
-    )
-    model, points, batch = fit_and_pick(
-        problem, surrogate, round_seed(record), replace(request, n=request.size - len(controls))
-    )
-    rows = [*(batch.rows + 1).tolist(), *controls]
+    picks = replace(request, n=request.size - len(controls))
+    model, points, batch = fit_and_pick(_ruled(state, request), surrogate, seed, picks)
+    forecasts = model.forecasts(points[batch.rows]) if model.fitted.targets else []
+    expected = {forecast.target: _expectations(forecast) for forecast in forecasts}
     assert batch.explain is not None
-    picks = zip(batch.gain.tolist(), batch.explain().reasons, strict=True)
-    details: list[dict[str, Any]] = [{"expected": {}, "gain": gain, "why": why} for gain, why in picks]
-    details += [{"expected": {}, "control": True} for _ in controls]
-    if model.fitted.targets:
-        for forecast in model.forecasts(points[batch.rows]):
-            columns = {
-                "prediction": forecast.prediction,
-                "uncertainty": forecast.uncertainty,
-                **dict(zip(("low", "high"), forecast.interval.T, strict=False)),
-            }
-            for own, *values in zip(details, *(part.tolist() for part in columns.values()), strict=False):
-                own["expected"][forecast.target] = {
-                    name: value for name, value in zip(columns, values, strict=True) if value == value
-                }
-    for own, well in zip(details, _wells(len(rows), plate, record.settings["seed"] + number), strict=False):
-        own |= well
-    outlooks = [{**asdict(outlook), "stop": outlook.stop} for outlook in batch.outlooks]
-    about = {
-        "labels": len(model.fitted.training.points),
-        "method": batch.method,
-        "outlooks": outlooks,
-        "by_run": by_run,
-    }
-    asks = [Event("ask", row, number, details=own) for row, own in zip(rows, details, strict=True)]
-    return [Event("round", round=number, details=about), *asks], batch
+    picked = zip((batch.rows + 1).tolist(), batch.gain.tolist(), batch.explain().reasons, strict=True)
+    asks = [
+        Ask(row, number, {target: own[place] for target, own in expected.items()}, gain, why)
+        for place, (row, gain, why) in enumerate(picked)
+    ]
+    asks += [Ask(row, number, control=True) for row in controls]
+    return Round(
+        number,
+        datetime.now(UTC),
+        tuple(asks if plate is None else _on_wells(asks, plate, state.settings.seed + number)),
+        len(model.fitted.training.points),
+        batch.method,
+        batch.outlooks,
+        by_run,
+        request,
+        plate,
+        RoundModel(name_of(surrogate) or surrogate.name, seed, model.fitted.members, VERSION),
+    ), batch
 
 
-def _wells(count: int, size: int | None, seed: int) -> list[dict[str, Any]]:
+def _ruled(state: State, request: BatchRequest) -> Problem:
+    """Controls count as pending, since their labels are on their way."""
+    problem = state.problem
+    is_free = ~problem.labelled & ~problem.mask(problem.pending)
+    included, excluded = (
+        np.flatnonzero(named_rows(rows, problem.rows, state.table.identifier, is_free))
+        for rows in (request.include, request.exclude)
+    )
+    pending = np.union1d(problem.pending, np.array(state.settings.controls, dtype=np.intp) - 1)
+    return replace(problem, included=included, excluded=np.union1d(problem.excluded, excluded), pending=pending)
+
+
+def _expectations(forecast: Forecast) -> list[Expectation]:
+    columns = (own.tolist() for own in (forecast.prediction, forecast.uncertainty, *forecast.interval.T))
+    return [Expectation(*(own if own == own else None for own in line)) for line in zip(*columns, strict=True)]
+
+
+def _on_wells(asks: list[Ask], size: int, seed: int) -> list[Ask]:
     """Wells are dealt at random, so that a drift across the plate does not follow the order of the picks."""
-    if size is None:
-        return []
     letters = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"][: PLATES[size]]
     names = [f"{letter}{column + 1:02}" for letter in letters for column in range(size // len(letters))]
+    places = generator(seed, "wells").permutation(len(asks)).tolist()
     return [
-        {"plate": place // size + 1, "well": names[place % size]}
-        for place in generator(seed, "wells").permutation(count).tolist()
+        replace(ask, plate=place // size + 1, well=names[place % size]) for ask, place in zip(asks, places, strict=True)
     ]
-
-
-def round_table(record: Record, asks: list[Event]) -> pl.DataFrame:
-    rows = np.array([ask.row for ask in asks], dtype=np.intp)
-    columns = [*(pl.lit(None, pl.String).alias(name) for name in record.targets), pl.Series(ROW_COLUMN, rows)]
-    columns.append(pl.Series(ROUND_COLUMN, [ask.round for ask in asks]))
-    for name in ("plate", "well", "control"):
-        if any(name in ask.details for ask in asks):
-            columns.append(pl.Series(OWN_PREFIX + name, [ask.details.get(name) for ask in asks]))
-    for name in "prediction", "uncertainty":
-        for target in record.targets:
-            values = np.array(
-                pl.Series([ask.details["expected"].get(target, {}).get(name) for ask in asks], strict=False).to_numpy()
-            )
-            columns.append(result_column(f"{name}_{target}" if len(record.targets) > 1 else name, values))
-    columns.append(result_column("gain", np.array([ask.details.get("gain", np.nan) for ask in asks]), 4))
-    return record.typed[rows - 1].with_columns(columns)

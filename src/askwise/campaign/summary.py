@@ -3,8 +3,9 @@
 import numpy as np
 
 from askwise.campaign.progress import status_of
-from askwise.campaign.record import Record
-from askwise.campaign.rounds import round_seed, round_table
+from askwise.campaign.rounds import round_seed
+from askwise.campaign.state import State
+from askwise.campaign.tables import round_table
 from askwise.explain.insight import explain
 from askwise.model import fit_model
 from askwise.report.batch import add_batch, add_insight
@@ -13,19 +14,15 @@ from askwise.report.status import status_page
 from askwise.surrogates.surrogate import Surrogate
 
 
-def campaign_page(record: Record, surrogate: Surrogate, name: str) -> Page:
-    page, problem = status_page(status_of(record), name, record.columns), record.problem
-    asks = [ask for ask in record.rounds[len(record.rounds)].asks if "gain" in ask.details] if record.rounds else []
-    rows, gain = np.array([ask.row for ask in asks], dtype=np.intp) - 1, np.array([ask.details["gain"] for ask in asks])
-    model, points = fit_model(problem, surrogate, round_seed(record))
+def campaign_page(state: State, surrogate: Surrogate, name: str) -> Page:
+    problem, rounds = state.problem, state.history.rounds
+    page = status_page(status_of(state), name, problem.columns)
+    asks = [ask for ask in rounds[len(rounds)].asks if not ask.control] if rounds else []
+    rows, gain = np.array([ask.row for ask in asks], dtype=np.intp) - 1, np.array([ask.gain for ask in asks])
+    model, points = fit_model(problem, surrogate, round_seed(state.history))
     insight = explain(model.fitted, points[~problem.labelled & ~points.unreadable], points[rows], [])
     if asks:
-        add_batch(
-            page,
-            f"Round {len(record.rounds)}",
-            round_table(record, asks),
-            [ask.details["why"] for ask in asks],
-            record.columns,
-        )
-    add_insight(page, insight, gain, problem, record.columns)
+        reasons = [ask.why or "" for ask in asks]
+        add_batch(page, f"Round {len(rounds)}", round_table(state, asks), reasons, problem.columns)
+    add_insight(page, insight, gain, problem, problem.columns)
     return page

@@ -1,102 +1,142 @@
-"""Runs a campaign command, and says what happened."""
+"""What each campaign command calls, and what it then says."""
 
-import json
+import re
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
-from types import SimpleNamespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from askwise.campaign.campaign import Campaign
+from askwise.campaign.options import RunRequest
+from askwise.campaign.results import ROUND_COLUMN
 from askwise.cli.console import Terminal, print_data, say
 from askwise.core.errors import InputError
-from askwise.core.executor import using_workers
+from askwise.core.options import BatchRequest, Compute, Modelling, Options, Reading, declared
 from askwise.core.progress import listening
 from askwise.io.writing import as_text
-from askwise.report import sentences
 from askwise.report.batch import batch_lines
-from askwise.report.status import status_text
+from askwise.report.status import status_json, status_text
 
 
-def run(command: str, options: SimpleNamespace) -> None:
+@contextmanager
+def _working() -> Iterator[None]:
+    """Standard output is for data alone, whatever a user's model or teacher prints."""
     with listening(Terminal()), redirect_stdout(sys.stderr):
-        campaign = _new(options) if command == "new" else Campaign(options.file, getattr(options, "model", None))
-        text = _COMMANDS[command](campaign, options)
-    print_data(text or "")
+        yield
 
 
-def _new(options: SimpleNamespace) -> Campaign:
-    request, modelling = options.request, options.modelling
-    if not options.inputs.target:
-        raise InputError("Name the column to predict with --target.")
-    settings = {"goal": request.goal, "cost": request.cost, "model": modelling.model, "seed": modelling.seed}
-    settings |= {"hit": options.hit, "controls": options.control or (), **vars(options.reading)}
-    return Campaign.new(options.file, options.table, options.inputs.target, **settings)
+def _keywords(*groups: Options, without: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the command line's options as the keyword arguments of the Python call."""
+    return {
+        own.name: getattr(group, own.name)
+        for group in groups
+        for own in declared([type(group)], without)
+        if own.metadata["metavar"] is not None
+    }
 
 
-def _started(campaign: Campaign, options: SimpleNamespace) -> None:
-    say(*sentences.problem_lines(campaign.record().problem), f"Started {campaign.path}. The columns keep these roles.")
+def new(
+    file: Path,
+    table: Path,
+    targets: Sequence[str],
+    reading: Reading,
+    modelling: Modelling,
+    request: BatchRequest,
+    hit: float | None,
+    controls: Sequence[str],
+) -> None:
+    with _working():
+        options = _keywords(reading, modelling)
+        campaign = Campaign.new(
+            file, table, targets, goal=request.goal, cost=request.cost, hit=hit, controls=controls, **options
+        )
+        say(*campaign.describe(), f"Started {campaign.path}. The columns keep these roles.")
 
 
-def _ask(campaign: Campaign, options: SimpleNamespace) -> str | None:
-    if options.round and not options.again:
-        raise InputError("--round names the batch to write again. Add --again.")
-    if options.again:
-        return _shown(campaign.batch(options.round, options.output), options)
-    rules = {name: own for name, own in vars(options.request).items() if name not in ("goal", "cost", "pending")}
-    with using_workers(options.compute.workers, options.compute.scheduler):
-        table = campaign.ask(output=options.output, plate=options.plate, task=options.task, **rules)
+def ask(
+    file: Path,
+    model: str | None,
+    request: BatchRequest,
+    reading: Reading,
+    compute: Compute,
+    plate: int | None,
+    output: Path | None,
+) -> None:
+    with _working():
+        campaign, options = Campaign(file, model), _keywords(request, compute, without=["goal", "cost"])
+        table = campaign.ask(output=output, plate=plate, task=reading.task, **options)
     if batch := campaign.last_batch:
-        say(*batch.notes, *batch_lines(batch), f"Recorded round {table['askwise_round'][0]}.")
-    return _shown(table, options)
+        say(*batch.notes, *batch_lines(batch), f"Recorded round {table[ROUND_COLUMN][0]}.")
+    _show(table, output)
 
 
-def _shown(table: pl.DataFrame, options: SimpleNamespace) -> str | None:
-    if not options.output:
-        return as_text(table)
-    config = f", and the labelling config to {options.output.with_suffix('.xml')}" * (options.output.suffix == ".json")
-    say(f"Wrote {table.height:,} rows to {options.output}{config}.")
-    return None
+def ask_again(file: Path, round: int | None, output: Path | None) -> None:
+    with _working():
+        table = Campaign(file).batch(round, output)
+    _show(table, output)
 
 
-def _tell(campaign: Campaign, options: SimpleNamespace) -> None:
-    for path in options.results:
-        say(*campaign.tell(path, correction=options.correction, non_numeric=options.non_numeric, task=options.task))
+def tell(file: Path, results: Sequence[Path], reading: Reading, correction: bool) -> None:
+    with _working():
+        campaign = Campaign(file)
+        for path in results:
+            say(*campaign.tell(path, correction=correction, non_numeric=reading.non_numeric, task=reading.task))
 
 
-def _status(campaign: Campaign, options: SimpleNamespace) -> str:
-    status = campaign.status()
-    if options.json:
-        tables = {name: json.loads(getattr(status, name).write_json()) for name in ("rounds", "best")}
-        return json.dumps({"version": 1, **vars(status), **tables}) + "\n"
-    return status_text(status)
+def tell_row(
+    file: Path, row: str, values: Sequence[str], round: int | None, reading: Reading, correction: bool
+) -> None:
+    # A bound such as >=5 names no target.
+    named = {match[1]: match[2] for text in values if (match := re.fullmatch(r"([^=]*[^<>=\s])\s*=(.*)", text))}
+    if len(values) > max(len(named), 1):
+        raise InputError("Write several values as --value TARGET=VALUE, once for each target.")
+    value, non_numeric = named or values[0], reading.non_numeric
+    say(
+        *Campaign(file).tell(row, value, correction=correction, round=round, non_numeric=non_numeric, task=reading.task)
+    )
 
 
-def _release(campaign: Campaign, options: SimpleNamespace) -> None:
-    count = campaign.release(options.rows or None, skip=options.skip)
-    say(f"{count:,} rows will not be offered again." if options.skip else f"{count:,} rows are candidates again.")
+def status(file: Path, as_json: bool) -> None:
+    print_data((status_json if as_json else status_text)(Campaign(file).status()))
 
 
-def _report(campaign: Campaign, options: SimpleNamespace) -> None:
-    campaign.report(path := options.output or campaign.path.with_name(campaign.path.name + ".html"))
-    say(f"Wrote {path}.")
+def add(file: Path, table: Path) -> None:
+    with _working():
+        say(*Campaign(file).add(table))
 
 
-def _loop(campaign: Campaign, options: SimpleNamespace) -> str:
-    limits = {name: getattr(options, name) for name in ("budget", "error", "hits", "n", "workers", "timeout", "task")}
-    say(f"Stopped, since {campaign.run(options.teacher, **limits)}.")
-    return status_text(campaign.status())
+def release(file: Path, rows: Sequence[str] | None, skip: bool) -> None:
+    count = Campaign(file).release(rows, skip=skip)
+    say(f"{count:,} rows will not be offered again." if skip else f"{count:,} rows are candidates again.")
 
 
-_COMMANDS: dict[str, Callable[[Campaign, SimpleNamespace], str | None]] = {
-    "new": _started,
-    "ask": _ask,
-    "tell": _tell,
-    "status": _status,
-    "add": lambda campaign, options: say(*campaign.add(options.table)),
-    "release": _release,
-    "export": lambda campaign, options: _shown(campaign.export(options.output), options),
-    "report": _report,
-    "run": _loop,
-}
+def export(file: Path, output: Path | None) -> None:
+    with _working():
+        table = Campaign(file).export(output)
+    _show(table, output)
+
+
+def report(file: Path, model: str | None, page: Path) -> None:
+    with _working():
+        Campaign(file, model).report(page)
+    say(f"Wrote {page}.")
+
+
+def run(
+    file: Path, model: str | None, teacher: str, request: RunRequest, reading: Reading, timeout: float | None
+) -> None:
+    with _working():
+        campaign = Campaign(file, model)
+        say(f"Stopped, since {campaign.run(teacher, timeout=timeout, task=reading.task, **_keywords(request))}.")
+    print_data(status_text(campaign.status()))
+
+
+def _show(table: pl.DataFrame, output: Path | None) -> None:
+    if output is None:
+        print_data(as_text(table))
+    else:
+        config = f", and the labelling config to {output.with_suffix('.xml')}" * (output.suffix == ".json")
+        say(f"Wrote {table.height:,} rows to {output}{config}.")

@@ -1,38 +1,38 @@
-"""The campaign commands and their options."""
+"""The campaign commands and their options. The work is imported only once a command runs, so that help is instant."""
 
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from askwise.campaign.options import RunRequest
 from askwise.cli import options as o
-from askwise.core.options import BatchRequest, Compute, Modelling, Reading
+from askwise.core.errors import InputError
+from askwise.core.options import BatchRequest, Compute, Modelling, Options, Reading, declared
 
 app = typer.Typer(
     help="Keep a record of asks and answers over many rounds.", no_args_is_help=True, rich_markup_mode=None
 )
 
+
+def _only(kind: type[Options], *names: str) -> o.Without:
+    return o.Without(" ".join(own.name for own in declared([kind], without=names)))
+
+
 File = Annotated[Path, Argument(metavar="FILE", help="The campaign file.")]
-Task = Annotated[str | None, Option("--task", metavar="T", help="regression or classification, where it is unclear.")]
+Task = Annotated[Reading, _only(Reading, "task")]
 OwnModel = Annotated[str | None, Option(metavar="NAME", help="Another model than the campaign's, or module:object.")]
-
-
-def _run(command: str, arguments: dict[str, Any]) -> None:
-    from askwise.cli import campaign
-
-    campaign.run(command, SimpleNamespace(**arguments))
 
 
 @o.command(app)
 def new(
     file: File,
     table: o.Table,
-    inputs: Annotated[o.Inputs, o.Without("results pool")],
+    inputs: Annotated[o.Inputs, _only(o.Inputs, "target")],
     reading: Reading,
     modelling: Modelling,
-    request: Annotated[BatchRequest, o.Without("n explore method spend max_per require include exclude")],
+    request: Annotated[BatchRequest, _only(BatchRequest, "goal", "cost")],
     hit: Annotated[
         float | None, Option(metavar="VALUE", help="What makes a hit.  [default: among the ten best]")
     ] = None,
@@ -41,13 +41,16 @@ def new(
     ] = None,
 ) -> None:
     """Start a campaign from a table."""
-    _run("new", locals())
+    from askwise.cli import campaign
+
+    campaign.new(file, table, inputs.target, reading, modelling, request, hit, control or ())
 
 
 @o.command(app)
 def ask(
     file: File,
     request: Annotated[BatchRequest, o.Without("goal cost")],
+    reading: Task,
     compute: Compute,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="OUT", help="A table, or .json for Label Studio.")
@@ -56,37 +59,60 @@ def ask(
     again: Annotated[bool, Option("--again", help="Write an earlier batch again, and pick nothing.")] = False,
     round: Annotated[int | None, Option(metavar="N", min=1, help="Which, for --again.  [default: the latest]")] = None,
     model: OwnModel = None,
-    task: Task = None,
 ) -> None:
     """Pick and record the next batch."""
-    _run("ask", locals())
+    from askwise.cli import campaign
+
+    if again:
+        campaign.ask_again(file, round, output)
+    elif round:
+        raise InputError("--round names the batch to write again. Add --again.")
+    else:
+        campaign.ask(file, model, request, reading, compute, plate, output)
 
 
-@app.command()
+@o.command(app)
 def tell(
     file: File,
-    results: Annotated[list[Path], Argument(metavar="RESULTS", help="Filled-in batches, or Label Studio exports.")],
+    reading: Annotated[Reading, _only(Reading, "task", "non_numeric")],
+    results: Annotated[
+        list[Path] | None, Argument(metavar="[RESULTS]", help="Filled-in batches, or Label Studio exports.")
+    ] = None,
+    row: Annotated[str | None, Option(metavar="ID", help="In place of a file, one row's id or number.")] = None,
+    value: Annotated[
+        list[str] | None, Option(metavar="[COL=]VALUE", help="That row's result, or one for each target.")
+    ] = None,
+    round: Annotated[int | None, Option(metavar="N", min=1, help="Its round, if the row was in several.")] = None,
     correction: Annotated[bool, Option("--correction", help="These values replace the earlier ones.")] = False,
-    non_numeric: Annotated[str | None, Option(metavar="HOW", help="As for new.")] = None,
-    task: Task = None,
 ) -> None:
     """Record results."""
-    _run("tell", locals())
+    from askwise.cli import campaign
+
+    if results and row is None and not value and not round:
+        campaign.tell(file, results, reading, correction)
+    elif row is not None and value and not results:
+        campaign.tell_row(file, row, value, round, reading, correction)
+    else:
+        raise InputError("Give either files of results, or one row's result with --row and --value.")
 
 
-@app.command()
-def status(file: File, json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False) -> None:
+@o.command(app)
+def status(file: File, outputs: Annotated[o.Outputs, _only(o.Outputs, "json")]) -> None:
     """Show the progress, and whether to go on."""
-    _run("status", locals())
+    from askwise.cli import campaign
+
+    campaign.status(file, outputs.json)
 
 
-@app.command()
+@o.command(app)
 def add(file: File, table: o.Table) -> None:
     """Bring new candidates."""
-    _run("add", locals())
+    from askwise.cli import campaign
+
+    campaign.add(file, table)
 
 
-@app.command()
+@o.command(app)
 def release(
     file: File,
     rows: Annotated[
@@ -95,39 +121,41 @@ def release(
     skip: Annotated[bool, Option("--skip", help="Never offer them again.")] = False,
 ) -> None:
     """Free rows that will not be measured."""
-    _run("release", locals())
+    from askwise.cli import campaign
+
+    campaign.release(file, rows or None, skip)
 
 
-@app.command()
-def export(
-    file: File, output: Annotated[Path | None, Option("--output", "-o", metavar="OUT", help="A table file.")] = None
-) -> None:
+@o.command(app)
+def export(file: File, outputs: Annotated[o.Outputs, _only(o.Outputs, "output")]) -> None:
     """Give the whole table back, with its results."""
-    _run("export", locals())
+    from askwise.cli import campaign
+
+    campaign.export(file, outputs.output)
 
 
-@app.command()
+@o.command(app)
 def report(
     file: File,
     output: Annotated[Path | None, Option("--output", "-o", metavar="PAGE", help="[default: beside the file]")] = None,
     model: OwnModel = None,
 ) -> None:
     """Write a web page about the campaign."""
-    _run("report", locals())
+    from askwise.cli import campaign
+
+    campaign.report(file, model, output or file.with_name(file.name + ".html"))
 
 
-@app.command()
+@o.command(app)
 def run(
     file: File,
     teacher: Annotated[str, Option(metavar="COMMAND", help="A program that speaks JSON lines, or module:function.")],
-    budget: Annotated[int | None, Option(metavar="N", min=1, help="Stop after this many calls in all.")] = None,
-    error: Annotated[float | None, Option(metavar="E", help="Stop once the error on new rows is this low.")] = None,
-    hits: Annotated[int | None, Option(metavar="N", min=1, help="Stop at this many hits.")] = None,
-    n: Annotated[int | None, Option("-n", metavar="N", min=1, help="The batch size.  [default: grows]")] = None,
-    workers: Annotated[int, Option(metavar="N", min=1, help="How many teachers work at once.")] = 1,
+    request: RunRequest,
+    reading: Task,
     timeout: o.Timeout = None,
     model: OwnModel = None,
-    task: Task = None,
 ) -> None:
     """Ask, call a teacher and tell, until a limit is reached."""
-    _run("run", locals())
+    from askwise.cli import campaign
+
+    campaign.run(file, model, teacher, request, reading, timeout)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -47,17 +47,27 @@ def read_returned(
     return Returned(typed, with_plain_numbers(typed, codes, decimal), path)
 
 
-def key_columns(columns: list[Column]) -> list[str]:
+def key_columns(columns: Sequence[Column]) -> list[str]:
     # Spreadsheets rewrite dates, and people add notes to the columns that are not features.
     return [
         column.name for column in columns if column.kind not in (None, "date", "embedding") or column.role == IDENTIFIER
     ]
 
 
+def bound_sign(text: str | None) -> Literal["<", ">"] | None:
+    """Say which kind of bound a number was typed as, if any."""
+    sign = (text or "").lstrip()[:1]
+    return "<" if sign in ("<", "≤") else ">" if sign in (">", "≥") else None
+
+
 def result_key(text: str | None, number: float | None) -> str:
-    """Return what two ways of typing one result share."""
+    """Return what two ways of typing one result share.
+
+    >>> result_key("5.00", 5), result_key(">= 5", 5), result_key("High", None)
+    ('5', '>5', 'high')
+    """
     if number is not None and not math.isnan(number):
-        return f"{number:.9g}"  # a spreadsheet may drop the last digits
+        return f"{bound_sign(text) or ''}{number:.9g}"  # a spreadsheet may drop the last digits
     return (text or "").casefold() if len(text or "") > 2 else text or ""
 
 

@@ -1,7 +1,8 @@
 """Where a campaign stands, and how that is shown."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import polars as pl
 
@@ -58,6 +59,12 @@ def status_text(status: Status) -> str:
         padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
         parts += ["", title, *("  ".join(line).rstrip() for line in zip(*padded, strict=True))] * bool(names)
     return "".join(harmless(part) + "\n" for part in parts)
+
+
+def status_json(status: Status) -> str:
+    facts = {own.name: getattr(status, own.name) for own in fields(status)}
+    tables = {name: json.loads(own.write_json()) for name, own in facts.items() if isinstance(own, pl.DataFrame)}
+    return json.dumps({"version": 1, **facts, **tables}) + "\n"
 
 
 def status_page(status: Status, name: str = "Campaign", columns: Sequence[Column] = ()) -> Page:

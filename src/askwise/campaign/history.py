@@ -1,0 +1,142 @@
+"""What follows from a campaign's settings and events, without its table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from askwise.campaign.events import digest_has_bounds, read_ask, read_result, read_round
+from askwise.campaign.ledger import Entry, Mark
+from askwise.campaign.records import Ask, Expectation, Result, Round
+from askwise.campaign.settings import Settings
+from askwise.data.observations import Observations
+from askwise.data.targets import read_target
+
+_SCHEMA = {
+    "order": pl.Int64,
+    "row": pl.Int64,
+    "round": pl.Int64,  # 0 for none
+    "block": pl.Int64,
+    "failed": pl.Boolean,
+    "value": pl.String,
+    "number": pl.Float64,
+    "plain": pl.String,  # the number if there is one, and else the value
+    "bound": pl.String,
+    "picked": pl.Boolean,  # whether the model chose the row in that round
+    "prediction": pl.String,
+    "low": pl.Float64,
+    "high": pl.Float64,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """It never changes once it is made, so threads may share it. Rows are numbered from 1."""
+
+    settings: Settings
+    mark: Mark | None = None  # how far the file has been read
+    rounds: dict[int, Round] = field(default_factory=dict)
+    asks: dict[tuple[int, int | None], Ask] = field(default_factory=dict)  # by row and round
+    blocks: dict[tuple[int, int | None], int] = field(default_factory=dict)  # by round and plate, from 1
+    told: dict[tuple[int, str], tuple[Result, ...]] = field(default_factory=dict)  # by row and target
+    held: dict[tuple[int, str], tuple[Result, ...]] = field(default_factory=dict)  # less the corrected ones
+    frames: dict[str, pl.DataFrame] = field(default_factory=dict)  # each target's held results, as columns
+    pending: dict[int, int] = field(default_factory=dict)  # each row's round
+    skipped: set[int] = field(default_factory=set)
+    files: set[tuple[str | None, bool]] = field(default_factory=set)  # a digest, and whether it tells bounds apart
+
+    def after(self, entries: Sequence[Entry], settings: Settings, mark: Mark) -> "History":
+        """Return a new history. It shares its records with this one, so only the new entries take time."""
+        copies: dict[str, Any] = {name: own.copy() for name, own in vars(self).items() if isinstance(own, dict | set)}
+        later = History(settings, mark, **copies)
+        later._apply(entries)
+        return later
+
+    def answers(self, target: str) -> pl.DataFrame:
+        frame = self.frames[target]
+        return frame.filter(~frame["failed"]) if frame["failed"].any() else frame
+
+    def observations(self, target: str) -> Observations:
+        """Return an observation for each of the ``answers``."""
+        answers, task = self.answers(target), self.settings.tasks.get(target)
+        as_numbers = task != "classification" and not answers["number"].has_nulls()
+        read = read_target(answers["number"], target, task) if as_numbers else None
+        if read is None or read.classify:
+            cells = answers["plain" if as_numbers else "value"]
+            read = read_target(cells, target, task, from_file=True, keep=cells.unique().to_list())
+        else:
+            is_below, is_above = (answers["bound"].eq_missing(sign).to_numpy() for sign in "<>")
+            read = replace(
+                read, lower=np.where(is_below, -np.inf, read.lower), upper=np.where(is_above, np.inf, read.upper)
+            )
+        return replace(read, block=answers["block"].to_numpy())
+
+    def results(self, corrected: bool) -> list[Result]:
+        holding = {result.event for own in self.held.values() for result in own}
+        told = sorted((result for own in self.told.values() for result in own), key=lambda result: result.event)
+        if not corrected:
+            return [result for result in told if result.event in holding]
+        return [replace(result, corrected=result.event not in holding) for result in told]
+
+    def _apply(self, entries: Sequence[Entry]) -> None:
+        asks, changed = defaultdict[int | None, list[Ask]](list), defaultdict[str, set[int]](set)
+        for entry in entries:
+            event = entry.event
+            row, target = key = event.row or 0, event.target or ""
+            if event.kind == "file":
+                self.files.add((event.value, digest_has_bounds(event)))
+            elif event.kind == "ask":
+                asks[event.round].append(ask := read_ask(event))
+                self.asks[row, ask.round], self.pending[row] = ask, ask.round
+                self.blocks.setdefault((ask.round, ask.plate), len(self.blocks) + 1)
+            elif event.kind == "correction":
+                self.held[key] = tuple(old for old in self.held.get(key, ()) if event.round not in (None, old.round))
+                changed[target].add(row)
+            elif event.kind in ("answer", "failure"):
+                self._hold(read_result(entry))
+                changed[target].add(row)
+            elif event.kind in ("release", "skip"):
+                self.pending.pop(row, None)
+                (self.skipped.add if event.kind == "skip" else self.skipped.discard)(row)
+        # A round and its asks are written in one transaction.
+        started = (read_round(entry, asks[entry.event.round]) for entry in entries if entry.event.kind == "round")
+        self.rounds.update((own.number, own) for own in started)
+        for target in self.settings.targets:
+            if target in changed or target not in self.frames:
+                self.frames[target] = self._frame(target, changed[target])
+
+    def _hold(self, result: Result) -> None:
+        row, key = result.row, (result.row, result.target)
+        self.told[key], self.held[key] = (*self.told.get(key, ()), result), (*self.held.get(key, ()), result)
+        if result.round == self.pending.get(row) and all(self.held.get((row, own)) for own in self.settings.targets):
+            self.pending.pop(row, None)
+
+    def _frame(self, target: str, changed: Iterable[int]) -> pl.DataFrame:
+        """A row's results stay together, at the place of the first that it ever had."""
+        rows = pl.Series(list(changed), dtype=pl.Int64)
+        frame = pl.DataFrame([self._line(own) for row in rows for own in self.held[row, target]], _SCHEMA, orient="row")
+        if (old := self.frames.get(target)) is not None:
+            frame = pl.concat([old.filter(~old["row"].is_in(rows.implode())), frame], rechunk=True)
+        return frame if frame["order"].is_sorted() else frame.sort("order", maintain_order=True)
+
+    def _line(self, result: Result) -> tuple[Any, ...]:
+        ask = self.asks.get((result.row, result.round))
+        expected = (ask and ask.expected.get(result.target)) or Expectation()
+        return (
+            self.told[result.row, result.target][0].event,
+            result.row,
+            result.round or 0,
+            self.blocks[ask.round, ask.plate] if ask else 0,
+            result.failed,
+            result.value,
+            result.number,
+            result.value if result.number is None else repr(result.number).removesuffix(".0"),
+            result.bound,
+            ask is not None and not ask.control,
+            None if expected.prediction is None else str(expected.prediction),
+            expected.low,
+            expected.high,
+        )

@@ -1,0 +1,46 @@
+"""A campaign's settings, and the names under which its file holds them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from askwise.core.options import Reading
+from askwise.data.columns import Column
+
+_READING = ("id", "group", "classes", "non_numeric", "decimal")
+_COLUMN = ("name", "kind", "role", "decimal", "encoder", "folder")
+_PLAIN = ("name", "tasks", "goal", "hit", "cost", "model", "seed")
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """What ``Campaign.new`` fixed. Only ``tasks`` can change later."""
+
+    name: str  # tells this campaign from any other
+    targets: tuple[str, ...]
+    tasks: Mapping[str, str]  # of the targets for which it is settled
+    columns: tuple[Column, ...]
+    reading: Reading  # id, group, classes, non_numeric and decimal; the other options have become ``columns``
+    goal: Any
+    hit: float | None
+    cost: str | None
+    controls: tuple[int, ...]  # row numbers
+    model: str  # one of askwise's own, so that opening a file never imports code
+    seed: int
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in (*_PLAIN, "targets", "controls")},
+            **{name: getattr(self.reading, name) for name in _READING},
+            "columns": [{name: getattr(column, name) for name in _COLUMN} for column in self.columns],
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            targets=tuple(stored["targets"]),
+            columns=tuple(Column(**{name: column[name] for name in _COLUMN}) for column in stored["columns"]),
+            reading=Reading(**{name: stored[name] for name in _READING}),
+            controls=tuple(stored["controls"]),
+            **{name: stored[name] for name in _PLAIN},
+        )

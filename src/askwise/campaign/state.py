@@ -1,0 +1,98 @@
+"""A campaign at one moment: its history with its table, and the problem that they pose."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from askwise.campaign.history import History
+from askwise.campaign.ledger import Part
+from askwise.campaign.settings import Settings
+from askwise.core.types import Mask, Positions
+from askwise.data.duplicates import read_groups
+from askwise.data.matching import canonical
+from askwise.problem.problem import Problem
+from askwise.problem.stated import stated_groups
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows, with their target columns blank. Rows are numbered from 1, and positions from 0."""
+
+    identifier: str | None
+    parts: tuple[Part, ...] = ()
+
+    @cached_property
+    def typed(self) -> pl.DataFrame:
+        return pl.concat([part.typed for part in self.parts], how="diagonal_relaxed")
+
+    @cached_property
+    def plain(self) -> pl.DataFrame:
+        return pl.concat([part.plain for part in self.parts], how="diagonal_relaxed")
+
+    @cached_property
+    def ids(self) -> pl.Series:
+        """The id column, in which ``007`` and ``7`` agree."""
+        return canonical(self.plain[self.identifier or ""])
+
+    def __len__(self) -> int:
+        return self.typed.height
+
+    def mask(self, rows: Collection[int] | pl.Series) -> Mask:
+        mask = np.zeros(len(self), dtype=bool)
+        mask[(rows.to_numpy() if isinstance(rows, pl.Series) else np.fromiter(rows, np.intp)) - 1] = True
+        return mask
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    history: History
+    table: Table
+
+    @property
+    def settings(self) -> Settings:
+        return self.history.settings
+
+    def answered(self, target: str) -> Mask:
+        return self.table.mask(self.history.answers(target)["row"])
+
+    def failed(self, target: str) -> Mask:
+        return self.table.mask(self.history.frames[target]["row"]) & ~self.answered(target)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The table's rows, and then a copy of a row for each replicate.
+
+        Each plate of each round is a block, from 1. Results that no round asked for are block 0, and no result is -1.
+        """
+        history, count = self.history, len(self.table)
+        places, copied = self._places()
+        typed, plain = (pl.concat([own, own[copied]]) for own in (self.table.typed, self.table.plain))
+        groups = stated_groups(plain, self.settings.reading.group)
+        group, targets = None if groups is None else read_groups(groups, plain.height), []
+        for name, positions in places.items():
+            own, (lower, upper) = history.observations(name), np.full((2, plain.height), np.nan)
+            block, failed = np.full(plain.height, -1), np.pad(self.failed(name), (0, len(copied)))
+            lower[positions], upper[positions], block[positions] = own.lower, own.upper, own.block
+            targets.append(replace(own, lower=lower, upper=upper, failed=failed, group=group, block=block, notes=()))
+        return Problem(
+            plain,
+            targets,
+            list(self.settings.columns),
+            pending=np.flatnonzero(self.table.mask(history.pending)),
+            excluded=np.append(np.flatnonzero(self.table.mask(history.skipped)), count + np.arange(len(copied))),
+            typed=typed,
+            is_text=True,
+        )
+
+    def _places(self) -> tuple[dict[str, Positions], Positions]:
+        """Return the positions of each target's answers, and of the rows that are copied for replicates."""
+        places, copies = {}, dict[tuple[int, int], int]()
+        for name in self.settings.targets:
+            rows, turns = self.history.answers(name).select("row", turn=pl.int_range(pl.len()).over("row"))
+            places[name] = rows.to_numpy() - 1
+            for line in (turns > 0).arg_true():
+                places[name][line] = copies.setdefault((rows[line], turns[line]), len(self.table) + len(copies))
+        return places, np.array([row - 1 for row, _ in copies], dtype=np.intp)
