@@ -1,6 +1,6 @@
 """Campaigns: whole ones through the command line, the closed loop on test functions, and the cost of bookkeeping.
 
-python benchmarks/campaigns.py [rounds] [functions] [bookkeeping]
+python benchmarks/campaigns.py [rounds] [functions] [bookkeeping] [calls]
 """
 
 import io
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -130,10 +131,10 @@ def bookkeeping(folder):
     )
     planning, plan = [], campaign_module.plan_round
 
-    def timed_plan(record, *rest):
-        assert record.problem  # building the model's table is bookkeeping too
+    def timed_plan(state, *rest):
+        assert state.problem  # building the model's table is bookkeeping too
         began = time.perf_counter()
-        result = plan(record, *rest)
+        result = plan(state, *rest)
         planning.append(time.perf_counter() - began)
         return result
 
@@ -148,8 +149,22 @@ def bookkeeping(folder):
     )
 
 
+def calls(folder, repeats=25):
+    """Tell one value and read the status, again and again, as a page would."""
+    rows = []
+    for count, labels in (500, 100), (50_000, 5_000):
+        X = np.random.default_rng(0).random((count, 8)).round(4)
+        y = X.sum(axis=1).round(3)
+        table = pl.DataFrame(X).with_row_index("id").with_columns(y=pl.Series(y).scatter(range(labels, count), None))
+        campaign, seconds = askwise.Campaign.new(folder / f"{count}.db", table, "y", id="id", goal="max"), []
+        for row in range(labels, labels + repeats):
+            seconds.append([fastest(call, 1)[0] for call in (partial(campaign.tell, row, y[row]), campaign.status)])
+        rows.append([f"{count:,}", f"{labels:,}", *(f"{1_000 * own:.1f}" for own in np.median(seconds, axis=0))])
+    print_table(["Rows", "Results", "`tell` of one value (ms)", "`status` (ms)"], rows)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rounds, functions, bookkeeping)}
+    parts = {part.__name__: part for part in (rounds, functions, bookkeeping, calls)}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch, askwise.listening():
             parts[part](Path(scratch))
