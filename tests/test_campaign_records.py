@@ -23,7 +23,7 @@ TABLE, TRUTH = recipes(60, 24)
 
 @pytest.fixture
 def campaign(cli):
-    return Campaign.new("c.db", TABLE, "yield", id="sample", model="gp", non_numeric="bounds", controls="001")
+    return Campaign.new("c.db", TABLE, "yield", id="sample", model="gp", controls="001")
 
 
 def values_of(campaign, row):
@@ -61,6 +61,8 @@ def test_a_receipt_is_still_a_list_of_sentences(campaign):
         (("999", 1.5), {}, "Cannot find the row"),
         (("050", None), {}, "no result"),
         (("050", float("nan")), {"task": "classification"}, "no result"),
+        (("050", "12 or 13"), {}, "'12 or 13' in data row 50"),
+        (("050", float("inf")), {}, "not a number"),
         (("050", [1, 2]), {}, "one number or text"),
         (("050", {"yeild": 1}), {}, "no column 'yeild'"),
         (("050", 1.5), {"round": 3}, "not asked for in round 3"),
@@ -98,9 +100,9 @@ def test_bounds_and_plates_reach_the_model_and_a_control_is_corrected_in_one_rou
     assert not campaign.pending()
     campaign.tell("001", 3.5, round=1, correction=True)
     assert values_of(campaign, 1) == [TRUTH[0], TRUTH[0], "3.5"]
-    campaign.tell("002", "<1", correction=True)
+    campaign.tell("002", "<1", correction=True, non_numeric="bounds")
     campaign.tell("003", 5, correction=True)
-    assert campaign.tell("003", ">5").replicates == 1
+    assert campaign.tell("003", ">5", non_numeric="bounds").replicates == 1
     model = campaign.fitted_model()
     (seen,), rows = model.observations, (model.points.positions + 1).tolist()
     assert {(-np.inf, 1), (5, 5), (5, np.inf)} < set(zip(seen.lower, seen.upper, strict=True))

@@ -84,9 +84,11 @@ def _tests(history: History, target: Observations, answers: pl.DataFrame) -> dic
         "estimated_error": [_estimated_error(own, target.name) for own in rounds],
     }
     if target.classify:
-        names = predictions.drop_nulls().unique()
-        guesses = predictions.replace_strict(names, canonical(names), default=None, return_dtype=pl.String)
-        truth = canonical(pl.Series(map(str, target.classes), dtype=pl.String)).gather(target.values.astype(int))
+        # There are few names, and each is made canonical once.
+        classes = pl.Series("prediction", map(str, target.classes), pl.String)
+        keys = canonical(names := pl.concat([classes, predictions.drop_nulls()]).unique(maintain_order=True))
+        truth = keys.gather(target.values.astype(int))
+        guesses = predictions.replace_strict(names, keys, default=None, return_dtype=pl.String)
         return columns | {"error": means(truth.ne_missing(guesses).to_numpy(), guesses.is_not_null().to_numpy())}
     misses = predictions.cast(pl.Float64, strict=False).to_numpy() - target.values
     low, high = answers["low"].to_numpy(), answers["high"].to_numpy()
