@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from askwise.api import pick as pick
     from askwise.auditing.audit import audit as audit
     from askwise.campaign.campaign import Campaign as Campaign
+    from askwise.campaign.records import Ask as Ask
+    from askwise.campaign.records import Expectation as Expectation
+    from askwise.campaign.records import Receipt as Receipt
+    from askwise.campaign.records import Result as Result
+    from askwise.campaign.records import Round as Round
+    from askwise.campaign.records import RoundModel as RoundModel
+    from askwise.campaign.settings import Settings as Settings
     from askwise.core.errors import AskwiseError as AskwiseError
     from askwise.core.errors import FitError as FitError
     from askwise.core.errors import InputError as InputError
@@ -66,6 +73,8 @@ _EXPORTS = {
     "surrogates.deep.estimator": ["Deep"],
     "surrogates.halves.file_shards": ["half_sample_files"],
     "data.spaces": ["candidates"],
+    "campaign.records": ["Ask", "Expectation", "Receipt", "Result", "Round", "RoundModel"],
+    "campaign.settings": ["Settings"],
     "campaign.campaign": ["Campaign"],
     "stream.stream": ["Stream"],
     "stream.students": ["Opinion"],

@@ -80,5 +80,5 @@ def _predict(
             for piece, forecasts in model.scan(problem.store, forecaster, with_rows=True)
         )
     errors = model.errors(model.sample(unseen))
-    lines = [*model_lines(model), *map(error_line, errors)]
+    lines = [*model_lines(model), *(error_line(error, of_new_rows=source is model) for error in errors)]
     job.deliver(table, source, model.notes, lines, {"errors": list(map(asdict, errors))})

@@ -63,7 +63,7 @@ def predict_from_state(path: Path, job: Job, level: float) -> None:
     _deliver(table.drop("askwise_source"), layout, {}, job.outputs)
     unreadable, outside = int(np.sum(passage.source == UNREADABLE)), passage.out_of_domain.sum()
     say(f"Predicted {table.height - unreadable:,} rows, of which {outside:,} are out of the domain.")
-    say(*_remarks(run, unreadable))
+    say(*sentences.stream_remarks(unreadable, run.logarithmic_targets))
 
 
 def _check_destinations(output: Path | None, state: Path | None, inputs: list[Path]) -> None:
@@ -73,12 +73,6 @@ def _check_destinations(output: Path | None, state: Path | None, inputs: list[Pa
         check_destination(state, inputs, table=False)
         if output and output.resolve() == state.resolve():
             raise InputError("-o and --state name the same file. Choose another name for one.")
-
-
-def _remarks(run: TableRun, unreadable: int) -> list[str]:
-    lines = [f"{unreadable:,} more rows cannot be read, and have no value."] * bool(unreadable)
-    skewed = "is skewed, so it is modelled on a log scale. Its values and intervals are in its own units."
-    return lines + [f"{name!r} {skewed}" for name in run.logarithmic_targets]
 
 
 def _write(run: TableRun, parts: Iterator[tuple[pl.DataFrame, Passage]], outputs: Outputs) -> None:
@@ -105,7 +99,10 @@ def _write(run: TableRun, parts: Iterator[tuple[pl.DataFrame, Passage]], outputs
             if run.calls and not state:
                 print_data(as_text(pl.concat(printer.tables)))
             raise
-    say(*sentences.stream_lines(counts, efficiency), *_remarks(run, counts[UNREADABLE]))
+    say(
+        *sentences.stream_lines(counts, efficiency),
+        *sentences.stream_remarks(counts[UNREADABLE], run.logarithmic_targets),
+    )
 
 
 class _Printer:

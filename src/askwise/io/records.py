@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,22 @@ class Storable:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(**state)
+
+
+class Stated(Storable):
+    """For a class that changes as it learns: stores just the public attributes that ``FIELDS`` names."""
+
+    FIELDS: ClassVar[tuple[str, ...]]
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.FIELDS}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        restored = cls.__new__(cls)
+        for name in cls.FIELDS:
+            setattr(restored, name, state[name])
+        return restored
 
 
 def to_tree(value: Any, arrays: list[Values]) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -86,13 +86,12 @@ def similarity_lines(similarities: dict[str, dict[str, float]]) -> list[str]:
     ]
 
 
-def error_line(error: ErrorEstimate) -> str:
-    rows = "on the unlabelled rows" if error.reweighted else "on rows like the labelled ones"
+def error_line(error: ErrorEstimate, of_new_rows: bool = False) -> str:
+    """New rows may be too few to say how much the target varies, and so what having no model would cost."""
+    rows = "these rows" if of_new_rows else "the unlabelled rows" if error.reweighted else "rows like the labelled ones"
     measure = "error" if error.measure == "log RMSE" else error.measure
-    return (
-        f"Estimated {measure} for {error.target} {rows}: {amount(error.value, error.measure)}, "
-        f"against {amount(error.baseline, error.measure)} with no model."
-    )
+    baseline = "" if of_new_rows else f", against {amount(error.baseline, error.measure)} with no model"
+    return f"Estimated {measure} for {error.target} on {rows}: {amount(error.value, error.measure)}{baseline}."
 
 
 def outlook_lines(outlook: Outlook, more_labels: int) -> list[str]:
@@ -124,6 +123,12 @@ def stream_lines(counts: Mapping[str, int], efficiency: float) -> list[str]:
     }
     lines += [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
     return lines + [f"The model was wrong on {efficiency:.0%} of the rows that it asked about."] * (efficiency >= 0)
+
+
+def stream_remarks(unreadable: int, logarithmic_targets: Sequence[str]) -> list[str]:
+    lines = [f"{unreadable:,} more rows cannot be read, and have no value."] * bool(unreadable)
+    skewed = "is skewed, so it is modelled on a log scale. Its values and intervals are in its own units."
+    return lines + [f"{name!r} {skewed}" for name in logarithmic_targets]
 
 
 def harmless(line: str) -> str:

@@ -9,8 +9,7 @@ import numpy as np
 from askwise.core.errors import InputError, require_count
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Mask, Positions
-from askwise.io.records import Storable
-from askwise.surrogates.kalman.stored import Stated
+from askwise.io.records import Stated, Storable
 
 # A number, none, or a function of how many rows have been seen.
 Bound: TypeAlias = float | Callable[[int], float] | None

@@ -14,7 +14,7 @@ from askwise.core.types import Floats, Mask, Task, Values
 from askwise.data.columns import Column
 from askwise.data.matching import canonical
 from askwise.data.targets import read_target
-from askwise.features.featurizer import StreamFeaturizer
+from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
 from askwise.io.headers import loose

@@ -6,9 +6,9 @@ import numpy as np
 
 from askwise.core.types import Values
 from askwise.data.columns import Column
-from askwise.features.featurizer import StreamFeaturizer
 from askwise.features.ordinary import Categories
 from askwise.features.parser import Parser
+from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io.records import Storable
 from askwise.stream.gate import Gate, Limits
 from askwise.stream.layout import Layout

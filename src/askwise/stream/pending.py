@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from askwise.core.types import Floats, Mask, Rows
-from askwise.surrogates.kalman.stored import Stated
+from askwise.io.records import Stated
 
 # As a share of the usual distance between two rows.
 _NEAR = 0.03

@@ -16,8 +16,8 @@ from askwise.core.options import Reading
 from askwise.core.results import Passage
 from askwise.core.types import Mask, Positions, Rows, Values
 from askwise.data.columns import Column
-from askwise.features.featurizer import StreamFeaturizer
 from askwise.features.parser import LONE_COLUMN
+from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io.frames import as_frame, as_values, named_columns
 from askwise.io.rows import count_rows
 from askwise.problem.stated import stated_roles

@@ -4,18 +4,19 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from askwise.core.types import Floats, Positions, Reads, Rows, Values
+from askwise.core.types import Floats, Positions, Reads, Rows
 from askwise.data.dataset import Dataset, FitParams
 from askwise.data.observations import Observations, output_slices
 from askwise.design.covariance import Covariance
 from askwise.features.parser import View
 from askwise.features.points import Points
 from askwise.surrogates.calibration import ErrorBars, TemperatureScaling
+from askwise.surrogates.halves.as_estimator import AsEstimator
 from askwise.surrogates.halves.half_sampling import HalfSample
 from askwise.surrogates.kalman.covariance import fit_filter, joint_covariance
 from askwise.surrogates.kalman.estimators import KalmanEstimator
@@ -189,7 +190,8 @@ class Fitted(ABC):
             replace(own, classes=np.arange(len(own.classes))).with_values(target.scale.forward(own.values))
             for own, target in views
         ]
-        return _AsEstimator(self.surrogate, self.training.settings.seed), Dataset(self.training.points, numbered)
+        fit = partial(self.surrogate.fit, settings=FitSettings(self.training.settings.seed))
+        return AsEstimator(fit), Dataset(self.training.points, numbered)
 
     def half_sample(self, shards: int) -> HalfSample:
         if shards not in self._half_samples:
@@ -213,26 +215,3 @@ class Fitted(ABC):
 class Prior(Fitted):
     def predict(self, points: Points, quick: bool) -> Prediction:
         return Prediction([], lambda: [np.zeros(len(points))])
-
-
-class _AsEstimator:
-    """Lets any surrogate be half-sampled, a target at a time. Classes come as whole numbers, and numbers as floats."""
-
-    def __init__(self, surrogate: Surrogate, seed: int) -> None:
-        self._surrogate, self._seed = surrogate, seed
-
-    def __deepcopy__(self, memo: object) -> "_AsEstimator":
-        return _AsEstimator(self._surrogate, self._seed)
-
-    def fit(self, X: Points, y: Values, groups: Positions | None = None, sample_weight: Floats | None = None) -> None:
-        classes, codes = np.unique(y, return_inverse=True)
-        if y.dtype.kind == "f":
-            target = Observations.exact("y", "regression", y)
-        else:
-            target = Observations.exact("y", "classification", codes.astype(float), classes)
-        self._fitted = self._surrogate.fit(
-            X, [replace(target, weight=sample_weight, group=groups)], FitSettings(self._seed)
-        )
-
-    def predict(self, X: Points) -> Floats:
-        return self._fitted.targets[0].scale.back(self._fitted.posterior(X).mean[0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from askwise.core.seeds import generator
 from askwise.core.types import Array, Floats, Positions
-from askwise.surrogates.kalman.stored import Stated
+from askwise.io.records import Stated
 from askwise.surrogates.network.layers import Network, Trace
 
 # Up to here double precision costs little, and lets noise-free labels be fitted closely.

@@ -7,7 +7,7 @@ import numpy as np
 from askwise.core.types import Array
 from askwise.design.arrays import double, like, namespace
 from askwise.design.blas import MOST_WAITING, complete, subtract_gram, subtract_projection, symmetric_product, whole
-from askwise.surrogates.kalman.stored import Stated
+from askwise.io.records import Stated
 
 # Forgetting inflates the directions that no row visits. Past this many times the prior they are pulled back.
 MOST_INFLATION = 128.0

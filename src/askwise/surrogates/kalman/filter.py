@@ -8,8 +8,8 @@ import numpy as np
 
 from askwise.core.types import Array, Floats
 from askwise.design.arrays import like, namespace, on_host
+from askwise.io.records import Stated
 from askwise.surrogates.kalman.forms import Form
-from askwise.surrogates.kalman.stored import Stated
 
 # From the covariance S of some outputs to (step, W): they move by S step, and S falls by S W'W S.
 Evidence: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]

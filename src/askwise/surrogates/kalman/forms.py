@@ -9,8 +9,8 @@ from askwise.core.errors import TooLargeError
 from askwise.core.types import Array, Positions
 from askwise.design.arrays import double, like, namespace
 from askwise.design.blas import subtract_projection
+from askwise.io.records import Stated
 from askwise.surrogates.kalman.delayed import MOST_INFLATION, Delayed, appended, shrunk
-from askwise.surrogates.kalman.stored import Stated
 
 GROUPINGS = ("layer", "node", "output-node", "weight")
 FORMS = ("auto", "exact", *GROUPINGS, "low-rank")

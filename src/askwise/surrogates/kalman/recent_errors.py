@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from askwise.core.types import Floats
-from askwise.surrogates.kalman.stored import Stated
+from askwise.io.records import Stated
 
 _WINDOW = 160
 # The noise's weight beside the model's own variance, and the evidence that each needs. Less noise means

@@ -8,13 +8,13 @@ from askwise.core.executor import chunks
 from askwise.core.seeds import generator
 from askwise.core.types import Array, Floats, Values
 from askwise.design.arrays import softmax
+from askwise.io.records import Stated
 from askwise.surrogates.kalman import updates
 from askwise.surrogates.kalman.built_in import BuiltIn, Differentiable
 from askwise.surrogates.kalman.filter import Filter
 from askwise.surrogates.kalman.forms import group_weights, make_form
 from askwise.surrogates.kalman.recent_errors import RecentErrors
 from askwise.surrogates.kalman.settings import KalmanSettings
-from askwise.surrogates.kalman.stored import Stated
 from askwise.surrogates.kalman.target_scales import TargetScales
 from askwise.surrogates.kalman.units import Units
 from askwise.surrogates.kernels.matern import distances
