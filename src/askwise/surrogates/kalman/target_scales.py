@@ -1,6 +1,6 @@
 """The scales on which a filter models its targets, chosen again as the labels grow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _STRONG_SKEW, _WIDE_SPAN = 1.0, 10.0
 _ALIKE = 0.98
 # To or from a logarithm, the error must fall by this factor.
 _CLEARLY = 1.1
+# The trial fits a Gaussian process, which gains about this much more from a mild skew's logarithm than a network does.
+_MILD_SKEW_GAIN = 1.23
 _TRIAL_ROWS = 256
 
 
@@ -82,18 +84,20 @@ def _chosen(before: Scale, Z: Floats, y: Floats) -> Scale:
         return Scale()
     if scale.sign > 0 and 0 < scale.origin < np.median(y) / 3:
         # Smaller labels are yet to come, and the plain logarithm can take them all.
-        scale = Scale.standard(y, 0.0)
+        scale = replace(Scale.standard(y, 0.0), by_ratio=scale.by_ratio)
     # A simulator's smooth output may span orders of magnitude only because it passes near zero.
     margin = 1 / _CLEARLY if before.origin is None else _CLEARLY
-    if _absolute_error(training, scale) > margin * _absolute_error(training, Scale.standard(y)):
+    # Over orders of magnitude a few labels would make all of a squared error. Otherwise that is what counts.
+    power, margin = (1, margin) if scale.by_ratio else (2, margin / _MILD_SKEW_GAIN)
+    if _error(training, scale, power) > margin * _error(training, Scale.standard(y), power):
         return Scale()
     still_serves = np.array_equal(before.within_domain(y), y)
     return before if still_serves and np.corrcoef(before.forward(y), scale.forward(y))[0, 1] > _ALIKE else scale
 
 
-def _absolute_error(training: TrainingSet, scale: Scale) -> float:
-    """Return a Gaussian process's mean error out of fold, in the user's units."""
+def _error(training: TrainingSet, scale: Scale, power: int) -> float:
+    """Return a Gaussian process's error out of fold, in the user's units."""
     trial = training.head(_TRIAL_ROWS)
     scaled = trial.on_scale(scale.forward)
     out_of_fold = np.clip(fit_process(scaled, is_trial=True).out_of_fold, scaled.Y.min(), scaled.Y.max())
-    return float(np.mean(np.abs(scale.back(out_of_fold) - trial.Y)))
+    return float(np.mean(np.abs(scale.back(out_of_fold) - trial.Y) ** power) ** (1 / power))
