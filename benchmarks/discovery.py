@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from tables import geometric_mean, print_table
 
 import askwise
+from askwise.features.featurizer import Featurizer
 
 
 def campaign(choose, count, start, n, rounds, seed):
@@ -108,8 +109,8 @@ def hiv(seeds=3):
 def text(seeds=3):
     X, y, _ = shuffled("banking77")
     texts = X[catalog()["banking77"]["text"]].to_frame()
-    learner = askwise.fit(texts, None, encoder="auto")
-    vectors = next(learner.pool.chunks()).points.blocks[0].values * 2**0.5
+    _, points = Featurizer.fit_transform(texts, askwise.fit(texts, None, encoder="auto").columns)
+    vectors = points.features.blocks[0].values * 2**0.5
     (test, pool), errors = np.split(np.arange(8_000), [3_000]), {}
 
     def logistic(known):

@@ -84,10 +84,8 @@ def large():
 
 def variance_removed(learner, pool, picks):
     """Under the learner's Gaussian process and its labels, over 20,000 rows of the pool."""
-    kernel = learner.predictor.guides[0].blend.process.kernel
-    known, picked, others = (
-        learner.pool.features.encode(X).X for X in (learner.pool.plain, pool[picks], pool[:20_000])
-    )
+    kernel = (model := learner._model).fitted.targets[0].kernel
+    known, picked, others = (model.featurizer.transform(X).X for X in (model.points.rows, pool[picks], pool[:20_000]))
 
     def left(X):
         whitened = np.linalg.solve(np.linalg.cholesky(kernel(X, X) + kernel.noise * np.eye(len(X))), kernel(X, others))

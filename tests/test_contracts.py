@@ -1,6 +1,7 @@
 """What every surrogate, kind of column and acquisition must do. One that joins its table is tested here too."""
 
 import pickle
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -18,13 +19,16 @@ from askwise.acquisition.coverage import Coverage
 from askwise.acquisition.feasibility import chance_of
 from askwise.acquisition.objective import read_objectives
 from askwise.acquisition.upper_bound import UpperBound
+from askwise.core.options import BatchRequest, Modelling, Reading, declared
 from askwise.data.conditions import Condition
+from askwise.features.featurizer import Featurizer
 from askwise.features.kinds.catalogue import KINDS
+from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.surrogates.catalogue import SURROGATES
 from askwise.surrogates.kernels.matern import distances
 from askwise.surrogates.posterior import spread_of
-from askwise.surrogates.reference import REFERENCE
-from askwise.surrogates.surrogate import Fitted, Prediction, Surrogate
+from askwise.surrogates.surrogate import Fitted, Prediction, Surrogate, Training
+from askwise.surrogates.target_fit import TargetFit
 
 TASKS = ["regression", "classification"]
 LABELS = 80
@@ -34,12 +38,12 @@ class Neighbours(Surrogate):
     """As little as a new surrogate can be."""
 
     def fit(self, points, observations, settings):
-        process = REFERENCE.fit(points, observations, settings)
-        return FittedNeighbours(self, process.training, [self._target(points, own) for own in process.targets])
+        targets = [self._fit(*TargetFit.start(points.features, own, settings.seed)) for own in observations]
+        return FittedNeighbours(self, Training(points, observations, settings), targets)
 
-    def _target(self, points, target):
-        apart = distances(X := points.X[target.rows], X) + 1e9 * (target.folds[:, None] == target.folds)
-        return replace(target, out_of_fold=target.labels[np.argsort(apart)[:, :5]].mean(axis=1), error_ratio=1.0)
+    def _fit(self, target, training):
+        apart = distances(training.X, training.X) + 1e9 * (training.folds[:, None] == training.folds)
+        return replace(target, out_of_fold=training.Y[np.argsort(apart)[:, :5]].mean(axis=1))
 
 
 class FittedNeighbours(Fitted):
@@ -127,7 +131,8 @@ class TestEverySurrogate:
 
 def crowded_share(learner, task, method):
     """Return the share of a batch that falls in the crowd, which holds 75% of the candidates."""
-    rows = learner.pick(problem(task)[0][LABELS:], 16, method=method).rows
+    rows = (batch := learner.pick(problem(task)[0][LABELS:], 16, method=method)).rows
+    assert batch.method == METHODS[method](learner._model.fitted, None).description
     assert len(set(rows)) == 16
     return np.mean(rows + LABELS >= 160)
 
@@ -174,6 +179,25 @@ def test_a_new_acquisition_is_a_class_and_a_line(monkeypatch):
     X, truth = problem("regression")
     batch = askwise.pick(X, hide(truth, LABELS), 5, "gp", method="leftmost")
     assert batch.rows.tolist() == (LABELS + np.argsort(X[LABELS:, 0])[:5]).tolist()
+
+
+def test_a_new_acquisition_may_serve_goals(monkeypatch):
+    class Greedy(Acquisition):
+        description, takes_objectives = "the best predictions", True
+
+        def scorer(self, sample, best):
+            scale = self.fitted.targets[0].scale
+            return lambda points: np.exp(self.objectives[0].merit(self.fitted.posterior(points).mean[0], scale))
+
+    monkeypatch.setitem(METHODS, "greedy", Greedy)
+    learner, X = learner_of("gp", "regression"), problem("regression")[0][LABELS:]
+    assert learner.pick(X, 5, "min", method="greedy").rows.tolist() == np.argsort(learner.predict(X))[:5].tolist()
+
+
+@pytest.mark.parametrize(("option", "table"), [("model", SURROGATES), ("method", METHODS), ("kinds", KINDS)])
+def test_an_options_help_names_all_that_is_in_its_table(option, table):
+    (declaration,) = (own for own in declared([Reading, Modelling, BatchRequest]) if own.name == option)
+    assert set(table) <= set(re.findall(r"\w+", declaration.metadata["help"]))
 
 
 def test_a_requirement_has_the_chance_that_the_intervals_give():
@@ -225,6 +249,8 @@ def test_every_kind_of_column_is_recognised_learned_from_and_saved(kind, task, r
     assert np.corrcoef(found[100:].astype(float), y[100:].astype(float))[0, 1] > 0.7
     assert learner.predict(frame[7:8]).astype(float) == pytest.approx(float(found[7]), abs=1e-3)
     assert len(learner.predict(frame[:0])) == 0
+    for featurizer in Featurizer.fit(frame, learner.columns), StreamFeaturizer.fit(frame, learner.columns):
+        assert len(np.unique(featurizer.transform(frame).X, axis=0)) >= 4
     learner.save(path := tmp_path / "model")
     assert np.array_equal((loaded := askwise.load(path)).predict(frame), found)
     assert loaded.notes == learner.notes

@@ -40,7 +40,9 @@ def test_whole_numbers_stay_numbers_and_classes_stay_as_they_are_spelt():
     X = numbers(60)[0]
     assert askwise.Regressor().fit(X, np.digitize(X[:, 0], [-1, 0, 1])).predict(X).dtype.kind == "f"
     y = np.array(["None", "yes", "YES"])[np.digitize(X[:, 0], [-0.5, 0.5])]
-    assert np.mean(askwise.Classifier().fit(X, y).predict(X) == y) > 0.9
+    classifier = askwise.Classifier().fit(X, y)
+    assert np.mean(classifier.predict(X) == y) > 0.9
+    assert np.array_equal(classifier.learner_.predict(X), classifier.predict(X))
 
 
 def test_a_list_of_molecules_is_a_column_and_an_unreadable_one_has_no_class():
@@ -49,3 +51,8 @@ def test_a_list_of_molecules_is_a_column_and_an_unreadable_one_has_no_class():
     assert classifier.score(smiles[150:], potency[150:] > 6.5) > 0.8
     with pytest.raises(askwise.InputError, match="Row 1 cannot be read"):
         classifier.predict([smiles[0], "C1CC("])
+
+
+def test_a_column_that_counts_up_is_a_feature():
+    frame = pd.DataFrame({"heat": np.arange(20, 120), "noise": numbers(100)[0][:, 0]})
+    assert askwise.Regressor().fit(frame, frame["heat"] / 7).score(frame, frame["heat"] / 7) > 0.99

@@ -197,3 +197,10 @@ def test_the_command_line_takes_the_goal_and_the_rules(cli):
     assert y[rows].mean() > y.mean() + 0.8
     assert "seek the highest pIC50" in run.err
     assert cli("pick t.csv --target pIC50 --include 999").refused("999")
+
+
+def test_many_unlikely_rows_do_not_outweigh_a_requirement(rng):
+    X = rng.normal(size=(60_000, 2))
+    truth = 2 * X[:, 0] + X[:, 1]
+    batch = askwise.pick(X, hide(truth + rng.normal(size=60_000) / 5, 60), 8, "linear", goal="max", require="y<3")
+    assert 2.5 < batch.prediction.min() < batch.prediction.max() < 3.05

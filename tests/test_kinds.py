@@ -260,3 +260,14 @@ def test_images_are_found_beside_the_table_and_bad_ones_are_listed(cli, rng):
     assert run.table["askwise_prediction"][10:].to_list() == ["upright", "flat"] * 3 + [None] * 2
     assert "Images: file" in run.err
     assert "data row 17" in run.err
+
+    # A later table's paths start from its own folder, wherever the first one's images have gone.
+    assert [
+        cli(f"{line} lab/t.csv -t lines").status for line in ("fit -o model", "stream --budget 1 --state state")
+    ] == [0, 0]
+    Path("lab").rename("later")
+    for state in "model", "state":
+        assert (
+            cli(f"predict later/t.csv --state {state}").table["askwise_prediction"][10:16].to_list()
+            == ["upright", "flat"] * 3
+        )

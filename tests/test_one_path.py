@@ -109,3 +109,21 @@ def test_an_unknown_option_is_refused_and_the_known_ones_show():
     with pytest.raises(TypeError, match="'sped'"):
         askwise.pick(*numbers()[:2], 4, sped=3)
     assert {"spend", "workers", "ignore"} <= set(inspect.signature(askwise.pick).parameters)
+
+
+def test_a_model_of_ones_own_sees_neither_the_target_nor_the_cost():
+    X, y, _ = numbers()
+    frame = pl.DataFrame(X, list("abcd")).with_columns(price=np.abs(X[:, 0]) + 1, y=y)
+    learner = askwise.fit(frame.drop("price"), "y", Ridge())
+    assert np.array_equal(learner.forecast()[0].prediction, learner.predict(frame["a", "b", "c", "d"]))
+    by_name = askwise.pick(frame, "y", 8, Ridge(), cost="price")
+    assert by_name.rows.tolist() == askwise.pick(X, y, 8, Ridge(), cost=frame["price"]).rows.tolist()
+
+
+def test_a_learner_names_rows_by_the_id_that_it_was_fitted_with(tmp_path):
+    X, y, _ = numbers()
+    frame = pl.DataFrame(X).with_columns(name=np.arange(400)[::-1].astype(str))
+    askwise.fit(frame, y, "gp", id="name").save(tmp_path / "model")
+    learner = askwise.load(tmp_path / "model")
+    assert learner.pick(frame[60:], 3, include=["109"]).picked["name"][0] == "109"
+    assert len(learner.pick(frame[60:].drop("name"), 3)) == 3

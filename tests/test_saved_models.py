@@ -243,3 +243,14 @@ def test_the_command_line_takes_ones_own_model_again(cli):
     assert cli(f"fit table.csv -t yield -o svr.askwise {own}").status == 0
     assert cli("predict table.csv --state svr.askwise").refused("SVR", "--model")
     assert cli(f"predict table.csv --state svr.askwise {own}").out == cli(f"predict table.csv -t yield {own}").out
+
+
+def test_no_cell_of_a_candidate_is_quoted_in_a_file_or_a_pickle(path):
+    smiles, potency = molecules()
+    frame = pl.DataFrame({"smiles": [*smiles[:-1], "SECRET(("], "dose": [*map(str, potency[:-1].round(2)), "SECRET"]})
+    learner = askwise.fit(frame, hide(potency, 40), "gp")
+    assert "SECRET" in learner.notes[-1]
+    learner.save(path)
+    assert b"SECRET" not in path.read_bytes()
+    assert smiles[100].encode() not in pickle.dumps(learner)
+    assert pickle.loads(pickle.dumps(learner)).errors() == learner.errors()

@@ -12,7 +12,7 @@ from askwise.core.types import Rows
 from askwise.learner import Learner
 from askwise.model import fit_model
 from askwise.model_file import load_model
-from askwise.pipeline import fit_and_pick, prepare
+from askwise.pipeline import fit_and_pick, prepared_call
 from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
 from askwise.report.sentences import column_notes
@@ -32,11 +32,8 @@ def fit(X: Rows, y: Any, model: Any = None, task: str | None = None, seed: int =
             a function ``train(X, y)`` that returns a model.
         task: ``"regression"`` or ``"classification"``, if the model or the labels do not say.
     """
-    options |= {"model": model, "task": task, "seed": seed}
-    compute, modelling = Compute.of(options), Modelling.of(options)
-    with using_workers(compute.workers, compute.scheduler):
-        problem, surrogate = prepare(X, y, Reading.of(options), modelling)
-        return fit_learner(problem, surrogate, modelling.seed, compute, X)
+    with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
+        return fit_learner(problem, surrogate, seed, Compute.of(options), X)
 
 
 def fit_learner(
@@ -64,11 +61,9 @@ def pick(
     >>> bool(X[pick(X, y, n=3).rows].min() > 0.2)
     True
     """
-    options |= {"n": n, "model": model, "task": task, "seed": seed}
-    compute, modelling, request = Compute.of(options), Modelling.of(options), BatchRequest.of(options)
-    with using_workers(compute.workers, compute.scheduler):
-        problem, surrogate = prepare(X, y, Reading.of(options), modelling, request)
-        batch = fit_and_pick(problem, surrogate, modelling.seed, request).batch
+    request = BatchRequest.of(options | {"n": n})
+    with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}, request) as (problem, surrogate):
+        batch = fit_and_pick(problem, surrogate, seed, request).batch
     return replace(batch, notes=(*_reading_notes(problem), *batch.notes))
 
 

@@ -1,6 +1,7 @@
 """The default model as scikit-learn estimators."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,10 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from askwise.api import fit_learner
 from askwise.core.errors import InputError, listed
-from askwise.core.executor import using_workers
-from askwise.core.options import Compute, Modelling, Reading
-from askwise.core.types import Floats, Rows, Task, Values
-from askwise.io.frames import as_values
-from askwise.pipeline import prepare
+from askwise.core.options import Compute
+from askwise.core.types import Floats, Rows, Values
+from askwise.io.frames import as_values, column_names
+from askwise.pipeline import prepared_call
 
 
 class _DefaultModel(BaseEstimator):  # type: ignore[misc]
@@ -51,13 +51,17 @@ class _DefaultModel(BaseEstimator):  # type: ignore[misc]
             return X
         return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
 
-    def _fit(self, X: Rows, y: Values, task: Task) -> Self:
+    def _fit(self, X: Rows, y: Values, classes: Values | None = None) -> Self:
+        """With ``classes``, ``y`` holds their places. As in any estimator, every column is a feature."""
         seed = self.random_state or 0
         seed = int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31 - 1))
-        problem, surrogate = prepare(
-            X, y, Reading.of({"task": task, "kinds": self.kinds, "encoder": self.encoder}), Modelling()
-        )
-        with using_workers(self.workers):
+        task = "regression" if classes is None else "classification"
+        with prepared_call(X, y, self.get_params() | {"task": task, "features": column_names(X)}) as (
+            problem,
+            surrogate,
+        ):
+            if classes is not None:
+                problem = replace(problem, observations=[replace(problem.observations[0], classes=classes)])
             self.learner_ = fit_learner(problem, surrogate, seed, Compute(self.workers))
         return self
 
@@ -82,7 +86,7 @@ class Regressor(RegressorMixin, _DefaultModel):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = self._checked(X, y, y_numeric=True)
-        return self._fit(X, y.astype(float), "regression")
+        return self._fit(X, y.astype(float))
 
     def predict(self, X: Any) -> Floats:
         rows = self._rows(X)
@@ -96,17 +100,14 @@ class Classifier(ClassifierMixin, _DefaultModel):  # type: ignore[misc]
         X, y = self._checked(X, y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        return self._fit(X, codes, "classification")
+        return self._fit(X, codes, self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         rows = self._rows(X)
         return self.learner_.forecast(rows)[0].probabilities
 
     def predict(self, X: Any) -> Values:
-        rows = self._rows(X)
-        codes = self.learner_.predict(rows)
-        if codes.dtype == object:
-            raise InputError(
-                f"Row {listed(np.flatnonzero(np.equal(codes, np.array(None))))} cannot be read, so it has no class."
-            )
-        return np.asarray(self.classes_[codes])
+        probabilities = self.predict_proba(X)
+        if (unreadable := np.flatnonzero(np.isnan(probabilities[:, 0]))).size:
+            raise InputError(f"Row {listed(unreadable)} cannot be read, so it has no class.")
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])

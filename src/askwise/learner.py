@@ -16,7 +16,8 @@ from askwise.core.progress import notify
 from askwise.core.results import ErrorEstimate, Forecast, Outlook
 from askwise.core.types import Floats, Rows, Values
 from askwise.data.columns import Column
-from askwise.features.points import Points
+from askwise.data.conditions import are_names
+from askwise.features.points import Faults, Points
 from askwise.io.rows import count_rows
 from askwise.io.stores.opening import is_stored
 from askwise.model import Model
@@ -55,7 +56,13 @@ class Learner:
         return f"<Learner of {listed(targets)} from {features}; model: {model.fitted.surrogate.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_compute": Compute(self._compute.workers), "_given": None}
+        """A pickle holds no scheduler, and no candidates unless their error would cost a training run."""
+        local = Learner(replace(self._model, faults=Faults()), [], Compute(self._compute.workers))
+        local._unlabelled = self._unlabelled
+        if self._model.fitted.knows_its_error and isinstance(self._unlabelled, Points):
+            with local._working():
+                local._unlabelled = self._model.errors(self._unlabelled)
+        return vars(local)
 
     @property
     def targets(self) -> list[str]:
@@ -75,7 +82,7 @@ class Learner:
     @property
     def notes(self) -> list[str]:
         """What was decided from the data, in sentences."""
-        return list(self._model.notes)
+        return self._model.all_notes
 
     @property
     def members(self) -> dict[str, dict[str, float]]:
@@ -159,7 +166,11 @@ class Learner:
             yield
 
     def _loaded(self, rows: Rows, request: BatchRequest) -> tuple[Problem, Points]:
-        problem = load_problem(rows, None, Reading(), Modelling(), request, known=self._model.columns)
+        # Rows need the column of ids only if some are named by it.
+        reading = Reading(
+            id=self._model.identifier if are_names(request.include) or are_names(request.exclude) else None
+        )
+        problem = load_problem(rows, None, reading, Modelling(), request, known=self._model.columns)
         for note in problem.notes:
             notify(note)
         from_files = problem.typed is not None

@@ -1,7 +1,7 @@
 """A model: the featurizer and the fitted surrogate, with the rows that it learned from and no candidates."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ from askwise.data.dataset import Dataset, FitParams
 from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.data.observations import Observations, any_failed, any_labelled
 from askwise.features.featurizer import Featurizer
-from askwise.features.points import Points
+from askwise.features.points import Faults, Points
 from askwise.io.frames import without_columns
 from askwise.io.stores.store import Excerpt, Piece, Store
 from askwise.problem.problem import Problem
@@ -43,11 +43,17 @@ class Model:
     observations: list[Observations]  # of every target, at those rows
     params: FitParams  # at those rows
     columns: list[Column]
+    identifier: str | None
     notes: list[str]
+    faults: Faults = field(default_factory=Faults)  # these quote candidates, and so are never saved
 
     @property
     def seed(self) -> int:
         return self.fitted.training.settings.seed
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.notes, *self.faults.notes()]
 
     @property
     def failed(self) -> Points:
@@ -164,7 +170,7 @@ def fit_model(problem: Problem, surrogate: Surrogate, seed: int, shards: int = F
     )
     notes = [note for target in problem.observations for note in target.notes]
     # A scan lists the faults among a large store's candidates.
-    notes += (points if problem.store is None else points[problem.labelled]).faults().notes()
+    faults = (points if problem.store is None else points[problem.labelled]).faults()
     tried = np.flatnonzero((problem.labelled | problem.failed) & ~points.unreadable)
     observed, observations = points[tried].detached(), [target.take(tried) for target in problem.observations]
     notes += [f"{target.name!r} has no labels yet." for target in observations if not target.labelled.any()]
@@ -177,7 +183,9 @@ def fit_model(problem: Problem, surrogate: Surrogate, seed: int, shards: int = F
         notes += [*said, *(f"{name!r} is skewed, so it is modelled as {how}." for name, how in transforms if how)]
     else:
         fitted = surrogate.prior(data.X, settings)
-    return Model(featurizer, fitted, observed, observations, params, problem.columns, notes), points
+    return Model(
+        featurizer, fitted, observed, observations, params, problem.columns, problem.identifier, notes, faults
+    ), points
 
 
 def _groups(stated: Positions | None, hashes: Values) -> tuple[Positions, list[str]]:

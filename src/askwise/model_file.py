@@ -67,7 +67,8 @@ def save_model(model: Model, errors: list[ErrorEstimate], path: Path) -> None:
         if name_of(surrogate)
         else {"name": surrogate.name, "on_features": surrogate.reads == "features"},
         "seed": settings.seed,
-        "columns": [{name: getattr(column, name) for name in _COLUMN_FIELDS} for column in model.columns],
+        "columns": [{name: getattr(column, name) for name in _COLUMN_FIELDS} for column in _plain_roles(model.columns)],
+        "id": model.identifier,
         "hidden": list(featurizer.form.hidden),
         "rows": pack_rows(_needed_rows(model)),
         "targets": [{name: getattr(target, name) for name in _TARGET_FIELDS} for target in model.observations],
@@ -75,7 +76,7 @@ def save_model(model: Model, errors: list[ErrorEstimate], path: Path) -> None:
         "fixed_params": list(model.params.fixed),
     }
     fit = {
-        "parser": featurizer.parser,
+        "parser": replace(featurizer.parser, columns=_plain_roles(featurizer.parser.columns)),
         "encoding": featurizer.encoding,
         "features": model.points.features,
         "observations": fitted.training.observations,
@@ -86,6 +87,11 @@ def save_model(model: Model, errors: list[ErrorEstimate], path: Path) -> None:
     }
     header = {"version": FORMAT_VERSION, "fit_version": FIT_VERSION, "askwise": VERSION}
     write_archive(header | {"data": to_tree(data, arrays), "fit": to_tree(fit, arrays)}, arrays, path)
+
+
+def _plain_roles(columns: list[Column]) -> list[Column]:
+    """A feature's role may quote a cell of a candidate."""
+    return [replace(column, role=column.kind or column.role) for column in columns]
 
 
 def _needed_rows(model: Model) -> Rows:
@@ -142,7 +148,7 @@ def _problem(data: dict[str, Any], fit_params: Mapping[str, Any], path: Path) ->
     by_row = {name: unpack_rows(values) for name, values in data["row_params"].items()}
     params = FitParams(by_row, {name: value for name, value in fit_params.items() if name not in by_row})
     targets, columns = [Observations(**own) for own in data["targets"]], [Column(**own) for own in data["columns"]]
-    return Problem(unpack_rows(data["rows"]), targets, columns, data["hidden"], params)
+    return Problem(unpack_rows(data["rows"]), targets, columns, data["hidden"], params, identifier=data["id"])
 
 
 def _surrogate(data: dict[str, Any], own_model: Any, device: Any, path: Path) -> Surrogate:
@@ -170,7 +176,16 @@ def _restored(problem: Problem, surrogate: Surrogate, seed: int, fit: dict[str, 
     fitted = surrogate.restore(
         fit["surrogate"], Training(data.X, fit["observations"], FitSettings(seed, params=data.params))
     )
-    return Model(featurizer, fitted, points, problem.observations, problem.params, problem.columns, fit["notes"])
+    return Model(
+        featurizer,
+        fitted,
+        points,
+        problem.observations,
+        problem.params,
+        problem.columns,
+        problem.identifier,
+        fit["notes"],
+    )
 
 
 def _predicts_as_saved(model: Model, problem: Problem, saved: list[Floats]) -> bool:

@@ -3,7 +3,8 @@
 prepare -> fit_model -> pick_batch
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,8 +16,8 @@ from askwise.acquisition.catalogue import find_method, serving
 from askwise.acquisition.feasibility import Feasibility
 from askwise.acquisition.objective import Objective, read_objectives
 from askwise.core.errors import InputError, listed
-from askwise.core.executor import one_thread
-from askwise.core.options import BatchRequest, Modelling, Reading
+from askwise.core.executor import one_thread, using_workers
+from askwise.core.options import BatchRequest, Compute, Modelling, Reading
 from askwise.core.results import Outlook
 from askwise.core.types import Floats, Rows, Values
 from askwise.data.conditions import Condition
@@ -38,6 +39,8 @@ from askwise.surrogates.catalogue import DEFAULT_MODEL, name_of, on_features, su
 from askwise.surrogates.given import GivenPredictions
 from askwise.surrogates.surrogate import Surrogate
 
+_FAILURES_NOTE = "Measurements fail more in some places than in others, so candidates there count for less."
+
 
 def prepare(
     X: Rows | Files, y: Any, reading: Reading, modelling: Modelling, request: BatchRequest | None = None
@@ -55,6 +58,16 @@ def prepare(
         problem = with_predictions(problem, given)
         return problem, GivenPredictions([target.classify for target in problem.observations] == [True])
     return problem, on_features(surrogate) if problem.is_text else surrogate
+
+
+@contextmanager
+def prepared_call(
+    X: Rows, y: Any, options: Mapping[str, Any], request: BatchRequest | None = None
+) -> Iterator[tuple[Problem, Surrogate]]:
+    """``prepare`` for a call from Python, whose workers and scheduler hold inside the block."""
+    compute = Compute.of(options)
+    with using_workers(compute.workers, compute.scheduler):
+        yield prepare(X, y, Reading.of(options), Modelling.of(options), request)
 
 
 class Picked(NamedTuple):
@@ -108,12 +121,7 @@ def pick_batch(
     acquisition = serving(method, fitted, seeks)(fitted, labelled, asked, objectives, request.explore, feasibility)
     proposal = _search(model, problem, points).propose(acquisition, rules, request.size)
 
-    picked, notes = proposal.points, [*model.notes, *proposal.notes]
-    if feasibility.failures:
-        notes.insert(
-            len(model.notes),
-            "Measurements fail more in some places than in others, so candidates there count for less.",
-        )
+    picked, failing = proposal.points, [_FAILURES_NOTE] if feasibility.failures else []
     prediction, uncertainty, outlooks = _expectations(model, proposal)
     return Batch(
         picked.positions,
@@ -122,7 +130,7 @@ def pick_batch(
         proposal.gain,
         acquisition.description,
         tuple(outlooks),
-        tuple(notes),
+        (*model.all_notes, *failing, *proposal.notes),
         seeks,
         proposal.spent,
         partial(explain, fitted, proposal.typical, picked, objectives),

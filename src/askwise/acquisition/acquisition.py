@@ -50,6 +50,7 @@ class Acquisition(ABC):
     # A screen keeps the best scores outright, or else samples rows in proportion to theirs.
     ranks: ClassVar[bool] = True
     weighs_constraints: ClassVar[bool] = True
+    takes_objectives: ClassVar[bool] = False  # whether it may be asked for with a goal other than learning
 
     @property
     @abstractmethod

@@ -27,13 +27,13 @@ METHODS: dict[str, type[Acquisition]] = {
 
 def find_method(name: str, objectives: Sequence[Objective] = ()) -> type[Acquisition]:
     require_choice("method", name, METHODS)
-    if objectives and METHODS[name] not in (VarianceReduction, Random):
+    if objectives and not (METHODS[name].takes_objectives or METHODS[name] is VarianceReduction):
         raise InputError(f"The method {name!r} is for learning. With another goal, leave the method out.")
     return METHODS[name]
 
 
 def serving(method: type[Acquisition], fitted: Fitted, seeks: bool) -> type[Acquisition]:
-    """Until the labels say enough, every method but random picks covers the pool."""
+    """Until the labels say enough, all methods but random picks cover the pool. The default seeks by upper bound."""
     if method is Random:
         return method
-    return Coverage if not fitted.is_informed else UpperBound if seeks else method
+    return Coverage if not fitted.is_informed else UpperBound if seeks and method is VarianceReduction else method

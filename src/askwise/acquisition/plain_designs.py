@@ -1,6 +1,6 @@
 """The papers' plain forms: a criterion on the half-sample covariance, or on the Kalman filter's, as it is."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from typing import ClassVar
 
 from askwise.acquisition.acquisition import Picks
@@ -10,6 +10,9 @@ from askwise.design.constraints import Constraints
 from askwise.design.covariance import Covariance, stack
 from askwise.features.points import Points
 from askwise.surrogates.halves.subsets import DEFAULT_SHARDS
+from askwise.surrogates.kalman.covariance import fit_filter, joint_covariance
+from askwise.surrogates.kalman.estimators import KalmanEstimator
+from askwise.surrogates.training_set import TrainingSet
 
 
 class HalfSampleDesign(VarianceReduction):
@@ -49,4 +52,16 @@ class KalmanDesign(HalfSampleDesign):
         return "I-optimal picks on the covariance P of one Kalman-trained network"
 
     def covariance(self, points: Points) -> Covariance:
-        return self.fitted.kalman_covariance(points)
+        own = self.fitted.estimators
+        if own and all(isinstance(estimator, KalmanEstimator) for estimator in own):
+            return joint_covariance(own, self.fitted.inputs(points))
+        return joint_covariance(self._filters, points.X)
+
+    @cached_property
+    def _filters(self) -> list[KalmanEstimator]:
+        training = self.fitted.training
+        sets = (TrainingSet.of(training.points.features, target, self.seed)[0] for target in training.observations)
+        return [
+            fit_filter(own.on_scale(fit.scale.forward))
+            for own, fit in zip(sets, self.fitted.reference.targets, strict=True)
+        ]

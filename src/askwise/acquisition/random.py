@@ -8,7 +8,7 @@ from askwise.features.points import Points
 
 
 class Random(Acquisition):
-    ranks, weighs_constraints = False, False
+    ranks, weighs_constraints, takes_objectives = False, False, True
 
     @property
     def description(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from askwise.core.errors import InputError
-from askwise.core.executor import one_thread, using_workers
+from askwise.core.executor import one_thread
 from askwise.core.options import Compute, Modelling, Reading, with_options
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Rows, Values
@@ -15,7 +15,7 @@ from askwise.data.observations import Observations
 from askwise.design.influence import influence
 from askwise.features.points import Points
 from askwise.model import fit_model
-from askwise.pipeline import prepare
+from askwise.pipeline import prepared_call
 from askwise.problem.problem import Problem
 from askwise.report.audit import Audit
 from askwise.surrogates import named
@@ -34,13 +34,12 @@ _MOST_REFERENCE_SHARE = 0.8
 @with_options(Modelling, Reading, Compute, without=["predictions", "device"])
 def audit(X: Rows, y: Any, model: Any = None, task: str | None = None, seed: int = 0, **options: Any) -> Audit:
     """Rank the labelled rows, the one most worth checking again first. The arguments are those of ``fit``."""
-    options |= {"model": model, "task": task, "seed": seed}
-    with using_workers(options.get("workers"), options.get("scheduler")):
-        return audit_problem(*prepare(X, y, Reading.of(options), Modelling.of(options)), seed)
+    with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
+        return audit_problem(problem, surrogate, seed)
 
 
 def audit_problem(problem: Problem, surrogate: Surrogate, seed: int) -> Audit:
-    """Judge every label twice: the second time by models that have not seen the first time's suspects."""
+    """Test every label twice: the second time by models that have not seen the first time's suspects."""
     if len(problem.observations) > 1:
         raise InputError("An audit takes one target. Run it for each in turn.")
     (target,) = problem.observations
@@ -65,7 +64,7 @@ def audit_problem(problem: Problem, surrogate: Surrogate, seed: int) -> Audit:
         suspicion[order],
         reach[order],
         int(np.sum(suspicion > _threshold(target, strict=True))),
-        tuple(model.notes),
+        tuple(model.all_notes),
     )
 
 

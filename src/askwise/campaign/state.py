@@ -83,6 +83,7 @@ class State:
             list(self.settings.columns),
             pending=np.flatnonzero(self.table.mask(history.pending)),
             excluded=np.append(np.flatnonzero(self.table.mask(history.skipped)), count + np.arange(len(copied))),
+            identifier=self.table.identifier,
             typed=typed,
             is_text=True,
         )

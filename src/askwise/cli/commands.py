@@ -41,8 +41,8 @@ def fit(job: Job, output: Path) -> None:
         model, points = fit_model(problem, surrogate, job.modelling.seed)
         save_model(model, errors := model.errors(model.sample(points[~problem.labelled])), output)
         if job.outputs.json:
-            job.print_json(problem, model.notes, {"errors": list(map(asdict, errors)), "output": str(output)})
-        say(*model.notes, *model_lines(model), *map(error_line, errors), f"Saved the model in {output}.")
+            job.print_json(problem, model.all_notes, {"errors": list(map(asdict, errors)), "output": str(output)})
+        say(*model.all_notes, *model_lines(model), *map(error_line, errors), f"Saved the model in {output}.")
 
 
 def simulate(

@@ -76,10 +76,13 @@ def command(app: typer.Typer) -> Callable[[Callable[..., None]], None]:
     return add
 
 
+def flags_of(declaration: "Field[Any]") -> list[str]:
+    return str(declaration.metadata["flag"] or "--" + declaration.name.replace("_", "-")).split()
+
+
 def _as_parameter(declaration: "Field[Any]") -> inspect.Parameter:
     name, about, default = declaration.name, declaration.metadata, declaration.default
-    flags = (about["flag"] or "--" + name.replace("_", "-")).split()
     shown = "" if default is None or default is False or default == () else f"  [default: {default}]"
-    details = Option(*flags, metavar=about["metavar"] or None, help=about["help"] + shown)
+    details = Option(*flags_of(declaration), metavar=about["metavar"] or None, help=about["help"] + shown)
     annotation = Annotated[(about["type"] | None, details)]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

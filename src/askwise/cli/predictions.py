@@ -8,8 +8,9 @@ import polars as pl
 
 from askwise.cli.console import say
 from askwise.cli.job import Job, model_lines
+from askwise.cli.options import Inputs, flags_of
 from askwise.core.errors import InputError, listed, require_level
-from askwise.core.options import BatchRequest, Modelling, Reading
+from askwise.core.options import BatchRequest, Modelling, Reading, declared
 from askwise.features.points import Points
 from askwise.io.database import stored_kind
 from askwise.io.writing import check_destination
@@ -21,6 +22,9 @@ from askwise.problem.stated import target_names
 from askwise.report.sentences import error_line
 from askwise.report.tables import forecast_table
 from askwise.surrogates.catalogue import DEFAULT_MODEL, import_model
+
+# The last five are about the labels or name the rows, so they change no prediction, and scripts pass them along.
+_WITH_STATE = ("target", "pool", "decimal", "model", "id", "task", "non_numeric", "classes", "seed")
 
 
 def fit_and_predict(job: Job, level: float) -> None:
@@ -34,8 +38,9 @@ def fit_and_predict(job: Job, level: float) -> None:
 
 
 def predict_from(state: Path, job: Job, level: float) -> None:
-    stated = [f"--{name}" for name in ("features", "ignore", "group", "encoder") if getattr(job.reading, name)]
-    if stated := stated + ["--kind"] * bool(job.reading.kinds) + ["--results"] * bool(job.inputs.results):
+    given = vars(job.inputs) | vars(job.reading) | vars(job.modelling)
+    options = declared([Inputs, Reading, Modelling], without=_WITH_STATE)
+    if stated := [flags_of(own)[0] for own in options if given[own.name] and given[own.name] != own.default]:
         raise InputError(f"With --state the model is already fitted, so {listed(stated, 9)} cannot apply.")
     if (kind := stored_kind(state)) == "stream":
         from askwise.cli.stream import predict_from_state
@@ -81,4 +86,4 @@ def _predict(
         )
     errors = model.errors(model.sample(unseen))
     lines = [*model_lines(model), *(error_line(error, of_new_rows=source is model) for error in errors)]
-    job.deliver(table, source, model.notes, lines, {"errors": list(map(asdict, errors))})
+    job.deliver(table, source, model.all_notes, lines, {"errors": list(map(asdict, errors))})

@@ -47,8 +47,9 @@ class Front:
 
 def standard(values: Floats, n: int, feasibility: Floats) -> tuple[float, float]:
     """Return the level of the ``n``-th best, with each row counted by its feasibility, and a step there."""
-    order = np.argsort(-values)
-    places = np.searchsorted(feasibility[order].cumsum(), np.array([1, n, 4 * n + 20]) * feasibility.max())
+    # In a large pool, thousands of unlikely rows would add up to a level that no likely row reaches.
+    order, counts = np.argsort(-values), np.where(feasibility >= feasibility.max() / 2, feasibility, 0)
+    places = np.searchsorted(counts[order].cumsum(), np.array([1, n, 4 * n + 20]) * feasibility.max())
     first, level, lower = values[order[np.minimum(places, len(order) - 1)]]
     return level, max(first - lower, 1e-9) / 8
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from askwise.core.errors import InputError
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Rows
-from askwise.data.columns import Column, with_folder
+from askwise.data.columns import Column
 from askwise.data.observations import Observations
 from askwise.features.features import Block, Features, typical_distance
 from askwise.features.forms import Form
@@ -107,9 +107,7 @@ class Featurizer:
         return cls.fit_transform(rows, columns)[0]
 
     def in_folder(self, folder: str) -> Self:
-        """Return a featurizer for which the paths of images start from this folder."""
-        columns, described = (with_folder(own, folder) for own in (self.parser.columns, self.parser.described))
-        return replace(self, parser=replace(self.parser, columns=columns, described=described))
+        return replace(self, parser=self.parser.in_folder(folder))
 
     def transform(
         self,

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Positions, Rows, Values
-from askwise.data.columns import Column
+from askwise.data.columns import Column, with_folder
 from askwise.features.descriptions import Descriptions
 from askwise.features.kinds.catalogue import is_described, kind_of, read_column
 from askwise.features.reduction import MAX_WIDTH
@@ -80,6 +80,10 @@ class Parser(Storable):
         blanks = {c.name: cells.is_missing(parsed.typed[c.name]).to_numpy().mean() for c in parsed.described}
         optional = [name for name, blank in blanks.items() if blank > _OPTIONAL_SHARE and len(used) > 1]
         return replace(parser, width=parsed.typed.shape[1], optional=optional), parsed
+
+    def in_folder(self, folder: str) -> Self:
+        """Return a parser for which the paths of images start from this folder."""
+        return replace(self, columns=with_folder(self.columns, folder), described=with_folder(self.described, folder))
 
     def parse(self, rows: Rows) -> Parsed:
         return Parsed(self._frame(rows) if self.columns else self._matrix(rows), self.described)

@@ -75,7 +75,7 @@ class StreamFeaturizer(Storable):
     @classmethod
     def fit(cls, rows: pl.DataFrame, columns: list[Column]) -> Self:
         parser, parsed = Parser.fit(rows, columns)
-        keys = (parsed.typed[column.name] for column in parser.columns if column.kind == "category")
+        keys = parsed.ordinary.select(pl.selectors.string())
         categories = {own.name: Categories.fit(own, more_to_come=True) for own in keys}
         sample = parser.parse(rows[generator(0, "features").permutation(rows.height)[:_STREAM_SAMPLE_ROWS]])
         return cls(parser, categories, {column.name: StreamEncoder.fit(column, sample) for column in parser.described})

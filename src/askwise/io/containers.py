@@ -72,10 +72,17 @@ def _without_marks(values: Iterable[Any]) -> list[Any]:
 def _pack_pandas(column: Any) -> dict[str, Any]:
     about = {"name": column.name, "type": str(column.dtype)}
     if about["type"] == "category":
-        levels = _pack_pandas(column.cat.categories.to_series())
+        levels = _pack_pandas(column.cat.categories.to_series(name=column.name))
         return about | {"values": column.cat.codes.to_numpy(), "levels": levels, "ordered": column.cat.ordered}
-    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
-    return about | {"values": column.to_numpy() if is_plain else _without_marks(column)}
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return about | {"values": column.to_numpy()}
+    values = _without_marks(column)
+    if odd := [own for own in values if not isinstance(own, str | int | float | list | np.ndarray | np.generic | None)]:
+        raise InputError(
+            f"Column {column.name!r} holds values of type {type(odd[0]).__name__}, which a saved model cannot store. "
+            "Fit on that column as text or numbers, or leave it out with ignore=."
+        )
+    return about | {"values": values}
 
 
 def _unpack_pandas(pandas: Any, column: dict[str, Any]) -> Any:

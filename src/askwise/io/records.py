@@ -19,6 +19,8 @@ class Storable:
     """Is stored as its class's name and its ``state()``, which for a dataclass is its fields."""
 
     def __init_subclass__(cls) -> None:
+        if _KINDS.get(cls.__name__, cls).__module__ != cls.__module__:
+            raise TypeError(f"Another stored record is named {cls.__name__}.")
         _KINDS[cls.__name__] = cls
 
     def state(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from askwise.core.errors import InputError
 from askwise.core.options import BatchRequest, Modelling, Reading
 from askwise.core.types import Mask, Positions, Reads, Rows
 from askwise.data.columns import Column
@@ -44,7 +45,9 @@ def load_problem(
     opened = open_rows(X, target, reading, request.cost, known)
     excerpt, told = _held_rows(opened, labels, request)
     rows, positions = excerpt.rows, excerpt.positions
-    hidden = [*opened.targets, *code_columns(opened.roles)] if known is None else []
+    hidden = (
+        [*opened.targets, *opened.roles, *(labels if isinstance(y, str) and labels else ())] if known is None else []
+    )
     is_text = bool(opened.files) or (
         opened.is_read and isinstance(rows, pl.DataFrame) and set(rows.dtypes) == {pl.String}
     )
@@ -57,6 +60,7 @@ def load_problem(
     if len(excerpt) < len(opened):
         problem = replace(problem, store=opened.store, store_positions=positions, params=problem.params.take(positions))
     problem = replace(problem, typed=excerpt.stored if opened.is_read else None, is_text=is_text, notes=opened.notes)
+    problem = replace(problem, identifier=opened.identifier)
     return _with_named_rows(problem, opened, request, told)
 
 
@@ -117,6 +121,8 @@ def _observations(
     rows, reading = excerpt.rows, opened.reading
     y = {name: rows[name] for name in opened.targets} or held(labels, "y")
     task = reading.task or task_for(next(iter(y.values())) if isinstance(y, dict) and len(y) == 1 else y)
+    if reading.group and modelling.groups is not None:
+        raise InputError("Give either group=, which names columns, or groups=, which has an entry for each row.")
     grouping = find_all(reading.group, column_names(rows))
     groups = stated_groups(rows, grouping) if grouping else held(modelling.groups, "groups")
     weights = held(modelling.sample_weight, "sample_weight")

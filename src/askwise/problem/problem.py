@@ -36,6 +36,7 @@ class Problem:
     included: Positions = field(default_factory=_no_rows)
     excluded: Positions = field(default_factory=_no_rows)
     repeats: Positions = field(default_factory=_no_rows)  # rows of a pool whose id is in the table
+    identifier: str | None = None  # the column that names each row
     typed: Rows = None  # if the rows were read from files: as they were typed, with results filled in
     is_text: bool = False  # whether the cells have no types, so that no model could take them as they are
     store: Store | None = None

@@ -22,7 +22,7 @@ from askwise.features.kinds.catalogue import is_described
 from askwise.features.points import Points
 from askwise.io.frames import without_columns
 from askwise.model import fit_model
-from askwise.pipeline import pick_batch, prepare
+from askwise.pipeline import pick_batch, prepared_call
 from askwise.problem.problem import Problem
 from askwise.report.simulation import Simulation
 from askwise.simulation.leaks import leak_notes
@@ -89,9 +89,7 @@ def simulate(
     Each of ``seeds`` replays holds out a quarter of the rows, labels ``start`` others at random, then picks
     ``rounds`` batches of ``n``. Both sizes are 64 unless the table is too small for that.
     """
-    options |= {"model": model, "task": task, "seed": seed}
-    with using_workers(options.get("workers"), options.get("scheduler")):
-        problem, surrogate = prepare(X, y, Reading.of(options), Modelling.of(options))
+    with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
         return simulate_problem(problem, surrogate, methods, n, start, rounds, seeds, seed)
 
 

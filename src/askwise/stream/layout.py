@@ -1,7 +1,8 @@
 """Which columns of a streamed table are features and which are targets, and how the labels are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +50,11 @@ class Layout(Storable):
         columns = describe_first_rows(plain, reading, roles, names, folder)
         featurizer = StreamFeaturizer.fit(plain, columns)
         return cls(names, roles, columns, featurizer, reading.decimal, reading.non_numeric, list(reading.classes))
+
+    def for_table(self, table: Path) -> Self:
+        """A later table's image paths start from its own folder."""
+        parser = self.featurizer.parser.in_folder(str(table.parent.resolve()))
+        return replace(self, featurizer=replace(self.featurizer, parser=parser))
 
     @property
     def names(self) -> list[str]:

@@ -60,7 +60,9 @@ class OpenedTable:
         if layout is None or (targets and stream is None and not state.unlearned()):
             layout = Layout.fit(without_own(head), targets, reading, bool(teacher), str(table.parent.resolve()))
         _require_targets(targets, layout)
-        return cls(TableRun(layout, stream, recipe, state, teacher), chain([head], frames), total, stored)
+        return cls(
+            TableRun(layout.for_table(table), stream, recipe, state, teacher), chain([head], frames), total, stored
+        )
 
     def results(self, labelled: Path | None) -> Iterator[tuple[pl.DataFrame, Passage]]:
         """Learn the ``labelled`` table, and return what ``TableRun.run`` yields."""
@@ -84,7 +86,9 @@ def forecast_tables(
         stream = run.learn_leftovers()
     _require_targets(targets, layout)
     frames = [without_own(_read(table, layout.names)) for table in tables]
-    parts = [run.layout.encode(run.layout.plain(frame)) for frame in frames]
+    parts = [
+        run.layout.for_table(table).encode(run.layout.plain(frame)) for table, frame in zip(tables, frames, strict=True)
+    ]
     rows, unreadable = map(np.concatenate, zip(*parts, strict=True))
     passage = stream.forecast(replace(Encoded.of_numbers(rows), unreadable=unreadable), level)
     return run, pl.concat(frames, how="diagonal_relaxed"), passage

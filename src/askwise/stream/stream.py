@@ -175,7 +175,7 @@ class Stream:
     def run(self, X: Rows | Iterable[Any], teacher: Teacher) -> Passage:
         """Go through a table, or any iterable of rows. ``teacher(position, row)`` returns a label, or None."""
         if not callable(teacher):
-            raise InputError("The teacher is a function (position, row) -> label. For labels at hand, use train.")
+            raise InputError("The teacher is a function (position, row) -> label. For labels that you have, use train.")
         if isinstance(X, Sized):
             parts = self._run(self._read(X), lambda at, row: teacher(at, X[at] if isinstance(X, list) else row))
         else:

@@ -38,7 +38,9 @@ def surrogate_for(model: Any, device: Any = None) -> Surrogate:
 
 def name_of(surrogate: Surrogate) -> str | None:
     """Return None for a model of the user's own."""
-    return next((name for name, own in SURROGATES.items() if own == surrogate), None)
+    return next(
+        (name for name, own in SURROGATES.items() if (type(own), own.name) == (type(surrogate), surrogate.name)), None
+    )
 
 
 def on_features(surrogate: Surrogate) -> Surrogate:

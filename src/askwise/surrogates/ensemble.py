@@ -13,10 +13,10 @@ from askwise.features.points import Points
 from askwise.io.records import Storable
 from askwise.surrogates.blend import Blend, default_families
 from askwise.surrogates.posterior import spread_of
-from askwise.surrogates.scale import Scale, choose_scale, mean_shift
+from askwise.surrogates.scale import mean_shift
 from askwise.surrogates.surrogate import FitSettings, Fitted, Prediction, Surrogate, Training
 from askwise.surrogates.target_fit import TargetFit
-from askwise.surrogates.training_set import FOLDS, TrainingSet
+from askwise.surrogates.training_set import FOLDS
 
 # How far past the labels a prediction may go on a log scale, where a small overshoot is a large error.
 _LOG_OVERSHOOT = 0.5
@@ -60,17 +60,12 @@ class Ensemble(Surrogate):
         return 0.5 + self.full * rows * (1 + columns / 25) * (1 + (outputs > 1) + outputs / 8) / 6_000
 
     def _fit_target(self, features: Features, target: Observations, seed: int) -> tuple[TargetFit, ScaledBlend]:
-        given, rows = TrainingSet.of(features, target, seed)
-        scale = Scale() if target.classify else choose_scale(given) if given.can_learn else Scale.standard(given.Y)
-        training = given.on_scale(scale.forward)
+        fit, training = TargetFit.start(features, target, seed)
         blend, limits = Blend.fit(training, default_families(training, self.full)), (-np.inf, np.inf)
-        if scale.origin is not None and not scale.by_ratio:
+        if fit.scale.origin is not None and not fit.scale.by_ratio:
             limits = float(training.Y.min()) - _LOG_OVERSHOOT, float(training.Y.max()) + _LOG_OVERSHOOT
-        shift = mean_shift(scale, np.clip(blend.out_of_fold, *limits), training.Y)
-        out_of_fold = np.clip(blend.out_of_fold + shift, *limits)
-        fit = TargetFit(
-            target.name, target.classes, scale, rows, training.folds, scale.forward(given.Y), out_of_fold, None
-        )
+        shift = mean_shift(fit.scale, np.clip(blend.out_of_fold, *limits), training.Y)
+        fit = replace(fit, out_of_fold=np.clip(blend.out_of_fold + shift, *limits))
         if process := blend.process:
             # Out-of-fold predictions lack a fold of the labels. Averaging over the folds gains as much again.
             ratio = (1 - 1 / FOLDS) ** ((2 - blend.weights[0]) * np.clip(process.learning_exponent, 0, 0.5))

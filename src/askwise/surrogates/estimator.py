@@ -10,10 +10,7 @@ from askwise.core.errors import InputError
 from askwise.core.types import Floats, Positions, Reads, Rows, Task
 from askwise.data.dataset import Dataset
 from askwise.data.observations import Observations
-from askwise.design.covariance import Covariance
 from askwise.features.points import Points
-from askwise.surrogates.kalman.covariance import joint_covariance
-from askwise.surrogates.kalman.estimators import KalmanEstimator
 from askwise.surrogates.own.fit import fit_estimator, task_of
 from askwise.surrogates.own.outputs import EstimatorFit
 from askwise.surrogates.posterior import Posterior, spread_of
@@ -130,11 +127,9 @@ class FittedEstimator(BesideReference):
     def refit_job(self) -> tuple[Any, Dataset]:
         return self.job
 
-    def kalman_covariance(self, points: Points) -> Covariance:
-        models = [part.model for part in self.fit.parts]
-        if all(isinstance(model, KalmanEstimator) for model in models):
-            return joint_covariance(models, self.inputs(points))
-        return super().kalman_covariance(points)
+    @property
+    def estimators(self) -> list[Any]:
+        return [part.model for part in self.fit.parts]
 
     def scaled(self, outputs: Floats) -> list[Floats]:
         return self.by_target(outputs) if self.on_scales else super().scaled(outputs)

@@ -18,12 +18,9 @@ from askwise.features.points import Points
 from askwise.surrogates.calibration import ErrorBars, TemperatureScaling
 from askwise.surrogates.halves.as_estimator import AsEstimator
 from askwise.surrogates.halves.half_sampling import HalfSample
-from askwise.surrogates.kalman.covariance import fit_filter, joint_covariance
-from askwise.surrogates.kalman.estimators import KalmanEstimator
 from askwise.surrogates.localisation import Correlation
 from askwise.surrogates.posterior import Calibration, Posterior
 from askwise.surrogates.target_fit import TargetFit
-from askwise.surrogates.training_set import TrainingSet
 
 # Six fits. More gave no better batches.
 FEW_SHARDS = 4
@@ -132,7 +129,7 @@ class Fitted(ABC):
     @property
     def is_informed(self) -> bool:
         """Whether the labels say enough to steer the picks."""
-        return any(target.kernel for target in self.targets)
+        return any(target.can_learn for target in self.targets)
 
     @property
     def classify(self) -> bool:
@@ -198,14 +195,10 @@ class Fitted(ABC):
             self._half_samples[shards] = HalfSample(*self.refit_job(), self.training.settings.seed, shards)
         return self._half_samples[shards]
 
-    def kalman_covariance(self, points: Points) -> Covariance:
-        return joint_covariance(self._filters, points.X)
-
-    @cached_property
-    def _filters(self) -> list[KalmanEstimator]:
-        features, seed = self.training.points.features, self.training.settings.seed
-        views = zip(self.training.observations, self.reference.targets, strict=True)
-        return [fit_filter(TrainingSet.of(features, own, seed)[0].on_scale(fit.scale.forward)) for own, fit in views]
+    @property
+    def estimators(self) -> list[Any]:
+        """The fitted estimators that the model consists of, if it does."""
+        return []
 
     def by_target(self, outputs: Floats) -> list[Floats]:
         """Split rows x outputs among the targets."""

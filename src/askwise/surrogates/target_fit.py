@@ -6,10 +6,13 @@ from typing import Self
 import numpy as np
 
 from askwise.core.types import Floats, Positions, Values
+from askwise.data.observations import Observations
+from askwise.features.features import Features
 from askwise.io.records import Storable
 from askwise.surrogates.kernels.matern import Kernel
 from askwise.surrogates.kernels.similarity import Similarity
-from askwise.surrogates.scale import Scale
+from askwise.surrogates.scale import Scale, choose_scale
+from askwise.surrogates.training_set import TrainingSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +24,19 @@ class TargetFit(Storable):
     folds: Positions
     labels: Floats  # rows x outputs, on the scale
     out_of_fold: Floats  # the same, as predicted by fits that did not see the row
-    kernel: Kernel | Similarity | None  # how rows resemble each other; None while the labels say too little
+    can_learn: bool  # whether there are enough labels, and they and their rows differ
+    kernel: Kernel | Similarity | None = None  # how rows resemble each other, if the surrogate learns that
     learning_exponent: float = 0.0  # the power of the number of labels by which a number's error falls
     error_ratio: float = 1.0  # the final model's error over the out-of-fold one
+
+    @classmethod
+    def start(cls, features: Features, target: Observations, seed: int) -> tuple[Self, TrainingSet]:
+        """Choose the folds and the scale. Return a fit that has no ``out_of_fold`` yet, and the set to learn."""
+        given, rows = TrainingSet.of(features, target, seed)
+        scale = Scale() if target.classify else choose_scale(given) if given.can_learn else Scale.standard(given.Y)
+        labels, training = scale.forward(given.Y), given.on_scale(scale.forward)
+        fit = cls(target.name, target.classes, scale, rows, given.folds, labels, labels * np.nan, training.can_learn)
+        return fit, training
 
     @property
     def classify(self) -> bool:
