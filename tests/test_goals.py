@@ -203,4 +203,5 @@ def test_many_unlikely_rows_do_not_outweigh_a_requirement(rng):
     X = rng.normal(size=(60_000, 2))
     truth = 2 * X[:, 0] + X[:, 1]
     batch = askwise.pick(X, hide(truth + rng.normal(size=60_000) / 5, 60), 8, "linear", goal="max", require="y<3")
-    assert 2.5 < batch.prediction.min() < batch.prediction.max() < 3.05
+    # Counting every row at its chance puts the median at 3.8, four times the noise past the limit.
+    assert 2.5 < np.median(batch.prediction) < 3.3

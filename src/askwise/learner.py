@@ -1,7 +1,7 @@
 """``askwise.Learner``: a fitted model as its users see it."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +14,9 @@ from askwise.core.executor import one_thread, using_workers
 from askwise.core.options import BatchRequest, Compute, Modelling, Reading, with_options
 from askwise.core.progress import notify
 from askwise.core.results import ErrorEstimate, Forecast, Outlook
-from askwise.core.types import Floats, Rows, Values
+from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.columns import Column
-from askwise.data.conditions import are_names
+from askwise.features.misfits import unread_cells
 from askwise.features.points import Faults, Points
 from askwise.io.rows import count_rows
 from askwise.io.stores.opening import is_stored
@@ -166,21 +166,23 @@ class Learner:
             yield
 
     def _loaded(self, rows: Rows, request: BatchRequest) -> tuple[Problem, Points]:
-        # Rows need the column of ids only if some are named by it.
-        reading = Reading(
-            id=self._model.identifier if are_names(request.include) or are_names(request.exclude) else None
-        )
-        problem = load_problem(rows, None, reading, Modelling(), request, known=self._model.columns)
-        for note in problem.notes:
+        problem = load_problem(rows, None, Reading(), Modelling(), request, schema=self._model.schema)
+        return problem, self._points(problem.rows, problem.store_positions, problem.typed is not None, problem.notes)
+
+    def _points(self, rows: Rows, positions: Positions | None, from_files: bool, notes: Sequence[str]) -> Points:
+        points = self._model.featurizer.transform(rows, positions, from_files=from_files)
+        for note in [*notes, *unread_cells(points, self._model.featurizer.parser.columns)]:
             notify(note)
-        from_files = problem.typed is not None
-        return problem, self._model.featurizer.transform(problem.rows, problem.store_positions, from_files=from_files)
+        return points
 
     def _each(self, rows: Rows, work: Callable[[Points], Result], whole: bool = False) -> list[Result]:
         """Work on all the rows at once or, unless they must stay ``whole``, on each piece of a large store."""
-        opened = open_rows(rows, None, Reading(), known=self._model.columns)
-        for note in opened.notes:
-            notify(note)
+        opened = open_rows(rows, None, Reading(), schema=self._model.schema)
         if (store := opened.store) is not None and store.is_large() and not whole:
-            return [result for _, result in self._model.scan(store, work)]
-        return [work(self._model.featurizer.transform(opened.whole().rows, from_files=opened.is_read))]
+            notes, results = opened.notes, [result for _, result in self._model.scan(store, work)]
+        else:
+            points = self._points(opened.whole().rows, None, opened.is_read, opened.notes)
+            notes, results = points.faults().notes(), [work(points)]
+        for note in notes:
+            notify(note)
+        return results

@@ -12,7 +12,7 @@ from askwise.core.errors import InputError, require_level
 from askwise.core.results import ErrorEstimate, Forecast, Outlook
 from askwise.core.seeds import generator
 from askwise.core.types import Positions, Rows, Values
-from askwise.data.columns import Column
+from askwise.data.columns import Column, Schema
 from askwise.data.dataset import Dataset, FitParams
 from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.data.observations import Observations, any_failed, any_labelled
@@ -42,10 +42,13 @@ class Model:
     points: Points  # the rows that were labelled or failed
     observations: list[Observations]  # of every target, at those rows
     params: FitParams  # at those rows
-    columns: list[Column]
-    identifier: str | None
+    schema: Schema
     notes: list[str]
     faults: Faults = field(default_factory=Faults)  # these quote candidates, and so are never saved
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.schema.columns
 
     @property
     def seed(self) -> int:
@@ -183,9 +186,7 @@ def fit_model(problem: Problem, surrogate: Surrogate, seed: int, shards: int = F
         notes += [*said, *(f"{name!r} is skewed, so it is modelled as {how}." for name, how in transforms if how)]
     else:
         fitted = surrogate.prior(data.X, settings)
-    return Model(
-        featurizer, fitted, observed, observations, params, problem.columns, problem.identifier, notes, faults
-    ), points
+    return Model(featurizer, fitted, observed, observations, params, problem.schema, notes, faults), points
 
 
 def _groups(stated: Positions | None, hashes: Values) -> tuple[Positions, list[str]]:

@@ -27,7 +27,7 @@ from askwise.features.forms import Form
 from askwise.features.kinds.catalogue import read_column
 from askwise.features.parser import are_strings, as_lone_column
 from askwise.io.archive import is_archive, read_archive, write_archive
-from askwise.io.containers import pack_rows, unpack_rows
+from askwise.io.containers import pack_rows, unpack_rows, without_spare_levels
 from askwise.io.database import require_known_version
 from askwise.io.frames import as_frame, as_values, without_columns
 from askwise.io.records import from_tree, to_tree
@@ -68,7 +68,8 @@ def save_model(model: Model, errors: list[ErrorEstimate], path: Path) -> None:
         else {"name": surrogate.name, "on_features": surrogate.reads == "features"},
         "seed": settings.seed,
         "columns": [{name: getattr(column, name) for name in _COLUMN_FIELDS} for column in _plain_roles(model.columns)],
-        "id": model.identifier,
+        "id": model.schema.identifier,
+        "decimal": model.schema.decimal,
         "hidden": list(featurizer.form.hidden),
         "rows": pack_rows(_needed_rows(model)),
         "targets": [{name: getattr(target, name) for name in _TARGET_FIELDS} for target in model.observations],
@@ -98,7 +99,8 @@ def _needed_rows(model: Model) -> Rows:
     """Leave out the columns that the model does not read, which may be private."""
     rows, columns = model.points.rows, model.featurizer.parser.columns
     if model.fitted.surrogate.reads != "features":
-        return without_columns(rows, model.featurizer.form.hidden)
+        categories = [column.name for column in columns if column.kind == "category"]
+        return without_spare_levels(without_columns(rows, model.featurizer.form.hidden), categories)
     if (frame := as_frame(rows)) is None:
         return (
             rows
@@ -148,7 +150,15 @@ def _problem(data: dict[str, Any], fit_params: Mapping[str, Any], path: Path) ->
     by_row = {name: unpack_rows(values) for name, values in data["row_params"].items()}
     params = FitParams(by_row, {name: value for name, value in fit_params.items() if name not in by_row})
     targets, columns = [Observations(**own) for own in data["targets"]], [Column(**own) for own in data["columns"]]
-    return Problem(unpack_rows(data["rows"]), targets, columns, data["hidden"], params, identifier=data["id"])
+    return Problem(
+        unpack_rows(data["rows"]),
+        targets,
+        columns,
+        data["hidden"],
+        params,
+        identifier=data["id"],
+        decimal=data["decimal"],
+    )
 
 
 def _surrogate(data: dict[str, Any], own_model: Any, device: Any, path: Path) -> Surrogate:
@@ -176,16 +186,7 @@ def _restored(problem: Problem, surrogate: Surrogate, seed: int, fit: dict[str, 
     fitted = surrogate.restore(
         fit["surrogate"], Training(data.X, fit["observations"], FitSettings(seed, params=data.params))
     )
-    return Model(
-        featurizer,
-        fitted,
-        points,
-        problem.observations,
-        problem.params,
-        problem.columns,
-        problem.identifier,
-        fit["notes"],
-    )
+    return Model(featurizer, fitted, points, problem.observations, problem.params, problem.schema, fit["notes"])
 
 
 def _predicts_as_saved(model: Model, problem: Problem, saved: list[Floats]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from askwise.core.options import Reading
 from askwise.data.columns import Column
+from askwise.problem.stated import code_columns
 
 _READING = ("id", "group", "classes", "non_numeric", "decimal")
 _COLUMN = ("name", "kind", "role", "decimal", "encoder", "folder")
@@ -27,6 +28,11 @@ class Settings:
     controls: tuple[int, ...]  # row numbers
     model: str  # one of askwise's own, so that opening a file never imports code
     seed: int
+
+    @property
+    def codes(self) -> list[str]:
+        """The columns whose cells must stay as they were typed."""
+        return code_columns({column.name: column.role for column in self.columns if not column.kind})
 
     def stored(self) -> dict[str, Any]:
         return {

@@ -24,7 +24,6 @@ from askwise.io import cells
 from askwise.io.frames import as_frame, as_series, is_absent
 from askwise.io.headers import ROW_COLUMN, find_column, loose, without_own
 from askwise.problem.results import Returned, key_columns, read_returned
-from askwise.problem.stated import code_columns
 
 
 def frame_or_path(source: Any) -> pl.DataFrame | Path:
@@ -57,6 +56,11 @@ def read_sheet(state: State, source: Any) -> tuple[Lines, list[int], list[str]]:
 def read_values(state: State, name: Any, value: Any, round: int | None) -> Lines:
     """Make one row's values a sheet of one line."""
     targets, row = state.settings.targets, _find_row(state.table, name)
+    if isinstance(name, Real) and name in state.history.pending and row not in state.history.pending:
+        raise InputError(
+            f"{name} is the {ROW_COLUMN} of a pending row, and the {state.table.identifier} of another row. "
+            f"This campaign names rows by their {state.table.identifier}; give it as text if you mean that other row."
+        )
     if isinstance(value, Mapping):
         values = {find_column(str(target), targets, "the targets"): own for target, own in value.items()}
         if len(values) < len(value):
@@ -72,7 +76,9 @@ def read_values(state: State, name: Any, value: Any, round: int | None) -> Lines
         raise InputError(f"The row {name!r} was not asked for in round {round!r}.")
     columns = (as_series([cell], column) for column, cell in {**values, ROUND_COLUMN: round}.items())
     line = _read(state, pl.DataFrame(list(columns)), (), [])
-    return Lines(np.array([row - 1]), line.typed, line.plain, f"Row {name}", is_sheet=False)
+    return Lines(
+        np.array([row - 1]), line.typed, line.plain, f"{state.table.identifier or 'Row'} {name}", is_sheet=False
+    )
 
 
 def _find_row(table: Table, name: Any) -> int:
@@ -130,7 +136,8 @@ def store_rows(ledger: Ledger, history: History, rows: Part, first: int, source:
 
 
 def _read(state: State, source: pl.DataFrame | Path, required: tuple[str, ...], notes: list[str]) -> Returned:
-    codes = code_columns({column.name: column.role for column in state.settings.columns if not column.kind})
-    own = read_returned(source, state.table.typed, required, codes, state.settings.reading.decimal, notes)
+    own = read_returned(
+        source, state.table.typed, required, state.settings.codes, state.settings.reading.decimal, notes
+    )
     names = {name: loose(name) for name in own.typed.columns if loose(name) in (ROUND_COLUMN, CORRECTION_COLUMN)}
     return Returned(own.typed.rename(names), own.plain.rename(names), own.path)

@@ -13,6 +13,7 @@ from askwise.campaign.settings import Settings
 from askwise.core.types import Mask, Positions
 from askwise.data.duplicates import read_groups
 from askwise.data.matching import canonical
+from askwise.io.decimals import usual_decimal_mark
 from askwise.problem.problem import Problem
 from askwise.problem.stated import stated_groups
 
@@ -84,6 +85,7 @@ class State:
             pending=np.flatnonzero(self.table.mask(history.pending)),
             excluded=np.append(np.flatnonzero(self.table.mask(history.skipped)), count + np.arange(len(copied))),
             identifier=self.table.identifier,
+            decimal=usual_decimal_mark(typed, self.settings.codes, self.settings.reading.decimal),
             typed=typed,
             is_text=True,
         )

@@ -11,6 +11,7 @@ from askwise.cli.job import Job, model_lines
 from askwise.cli.options import Inputs, flags_of
 from askwise.core.errors import InputError, listed, require_level
 from askwise.core.options import BatchRequest, Modelling, Reading, declared
+from askwise.features.misfits import new_categories, unread_cells
 from askwise.features.points import Points
 from askwise.io.database import stored_kind
 from askwise.io.writing import check_destination
@@ -59,10 +60,12 @@ def predict_from(state: Path, job: Job, level: float) -> None:
         model.require_labels()
         _require_targets(job.inputs.target, [target.name for target in model.observations], state)
         files, reading = replace(job.files, targets=()), Reading(decimal=job.reading.decimal)
-        problem = load_problem(files, None, reading, Modelling(), BatchRequest(), known=model.columns)
+        problem = load_problem(files, None, reading, Modelling(), BatchRequest(), schema=model.schema)
         model = replace(model, featurizer=model.featurizer.in_folder(str(job.table.resolve().parent)))
         points = model.featurizer.transform(problem.rows, problem.store_positions, from_files=True)
-        say(*problem.notes, *points.faults().notes())
+        columns = model.featurizer.parser.columns
+        misfits = [*unread_cells(points, columns), *new_categories(points, model.points, columns)]
+        say(*problem.notes, *points.faults().notes(), *misfits)
         return _predict(job, model, problem, points, level, points, model)
 
 

@@ -20,5 +20,14 @@ class Column(Storable):
     folder: str = ""  # where image paths start from
 
 
+@dataclass(frozen=True)
+class Schema:
+    """How a table was read, and so how later rows are."""
+
+    columns: list[Column]
+    identifier: str | None = None  # the column that names each row
+    decimal: str | None = None  # for numbers such as 1.500, in a file where nothing else settles them
+
+
 def with_folder(columns: Iterable[Column], folder: str) -> list[Column]:
     return [replace(column, folder=folder) if column.kind == "image" else column for column in columns]

@@ -75,6 +75,18 @@ def are_names(rows: Any) -> bool:
     return isinstance(rows, str) or (isinstance(rows, Iterable) and isinstance(next(iter(rows), None), str))
 
 
+def require_positions(rows: Any, ids: pl.Series, option: str) -> None:
+    """Refuse whole numbers that are also the ids of other rows than those at these positions."""
+    given = np.asarray(list(rows) if isinstance(rows, set) else rows).ravel()
+    if given.dtype.kind not in "iu" or not given.size or not np.isin(given, numbers := cells.numbers(ids)).all():
+        return
+    if not np.array_equal(np.flatnonzero(np.isin(numbers, given)), np.unique(given)):
+        raise InputError(
+            f"The numbers in {option} ({listed(given)}) could be positions, or ids from {ids.name!r}. "
+            "Give ids as text, or the rows as a mask."
+        )
+
+
 def names_in(rows: Any, columns: Sequence[str], identifier: str | None) -> Names:
     return Names(rows if are_names(rows) else (), columns, identifier)
 

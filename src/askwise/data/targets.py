@@ -81,13 +81,12 @@ def read_target(
     non_numeric: str | None = None,
     *,
     from_file: bool = False,
-    merges: bool = True,
     keep: Collection[str] = (),
     positions: Positions | None = None,
 ) -> Observations:
-    """``merges`` joins classes that differ in spacing or case, and ``keep`` names marks that are classes.
+    """Classes ``from_file`` were typed, so those that differ in spacing or case are joined.
 
-    Classes ``from_file`` lose the spaces round them. ``positions`` are the rows' own, if there are others.
+    ``keep`` names marks that are classes. ``positions`` are the rows' own, if there are others.
     """
     if task is not None:
         require_choice("task", task, ("regression", "classification"))
@@ -109,9 +108,9 @@ def read_target(
         if task or not _is_two_classes(target):
             return target
         if odd.any():
-            target = _class_target(series, as_values(column), missing | odd, from_file, merges, keep)
+            target = _class_target(series, as_values(column), missing | odd, from_file, keep)
             return replace(target, failed=odd & (non_numeric != "unmeasured"))
-    return _class_target(series, as_values(column), missing, from_file, merges, keep)
+    return _class_target(series, as_values(column), missing, from_file, keep)
 
 
 def _is_numeric(series: pl.Series, plain: Mask, odd: Mask) -> bool:
@@ -176,7 +175,7 @@ def _is_two_classes(target: Observations) -> bool:
 
 
 def _class_target(
-    series: pl.Series, given: Values, missing: Mask, from_file: bool, merges: bool, keep: Collection[str]
+    series: pl.Series, given: Values, missing: Mask, from_file: bool, keep: Collection[str]
 ) -> Observations:
     notes = []
     keys = series
@@ -192,7 +191,8 @@ def _class_target(
                 remedy = f" If it is a class, add --class {mark}." if from_file else ""
                 notes.append(f"{mark!r} in {series.name!r} was read as no label.{remedy}")
         missing = missing & ~kept
-        given, keys = text.to_numpy() if from_file else given, _spelling_keys(text, missing, kept) if merges else keys
+        if from_file:
+            given, keys = text.to_numpy(), _spelling_keys(text, missing, kept)
     _, first, codes = np.unique(keys.filter(~missing).to_numpy(), return_index=True, return_inverse=True)
     if len(first) > MAX_CLASSES:
         raise InputError(
@@ -207,14 +207,16 @@ def _class_target(
     order = np.arange(len(classes)) if from_file and keys.dtype != pl.String else np.argsort(sortable)
     values = np.full(len(series), np.nan)
     values[~missing] = np.argsort(order)[codes]
-    if merges and series.dtype == pl.String and cells.stripped(series.filter(~missing)).n_unique() > len(classes):
-        notes.append(f"Classes of {series.name!r} that differ only in how they were typed were merged.")
+    if from_file and series.dtype == pl.String and (is_merged := given[~missing] != classes[codes]).any():
+        pairs = dict(zip(given[~missing][is_merged], classes[codes][is_merged], strict=True))
+        merged = listed(f"{typed!r} as {kept_as!r}" for typed, kept_as in pairs.items())
+        notes.append(f"Classes of {series.name!r} that differ only in how they were typed were merged: {merged}.")
     return replace(Observations.exact(series.name, "classification", values, classes[order]), notes=tuple(notes))
 
 
 def _spelling_keys(text: pl.Series, missing: Mask, kept: Mask) -> pl.Series:
-    """Give ``1`` and ``1.0``, or ``Yes`` and ``yes``, one key."""
-    numbers = text.cast(pl.Float64, strict=False)
+    """Give ``1``, ``1.0`` and ``true``, or ``Yes`` and ``yes``, one key."""
+    numbers = text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
     if numbers.filter(~missing).null_count() == 0:
         return numbers
     yes_or_no = text.str.contains("(?i)^no$")

@@ -119,5 +119,6 @@ class Featurizer:
         """Rows ``from_files`` are a polars frame, which models get in the form that they were fitted on."""
         as_inputs = partial(self.form.of, from_files=from_files)
         seen = rows if self.form.has_names and not self.view else as_inputs(rows)
-        parsed = self.parser.parse(self.view(seen) if self.view else seen)
+        parser = self.parser.with_points() if from_files else self.parser
+        parsed = parser.parse(self.view(seen) if self.view else seen)
         return Points(Pool(rows, parsed, self.parser, self.encoding, as_inputs, positions, predictions))

@@ -12,7 +12,7 @@ from askwise.core.errors import InputError, listed
 from askwise.core.types import Rows
 from askwise.data.columns import Column
 from askwise.io import cells
-from askwise.io.frames import as_frame, as_values, without_columns
+from askwise.io.frames import as_frame, as_values, column_names, without_columns
 
 
 class Form:
@@ -24,7 +24,7 @@ class Form:
 
     def of(self, rows: Rows, from_files: bool) -> Rows:
         if not (from_files and isinstance(rows, pl.DataFrame)):
-            return without_columns(rows, self.hidden)
+            return self._in_order(without_columns(rows, self.hidden))
         if self.has_names:
             return self._named(rows)
         if sparse.issparse(self._first):
@@ -34,6 +34,15 @@ class Form:
             return self._strings(rows)
         matrix = self._matrix(rows).astype(first.dtype if first.dtype.kind == "f" else float, copy=False)
         return matrix.reshape(-1, *first.shape[1:]) if matrix.shape[1] == first.size else matrix
+
+    def _in_order(self, rows: Rows) -> Rows:
+        """Many models take a frame's columns by their places, whatever they are called."""
+        if not (nw.dependencies.is_into_dataframe(rows) and nw.dependencies.is_into_dataframe(self._first)):
+            return rows
+        frame, wanted = nw.from_native(rows, eager_only=True), column_names(self._first)
+        given = {str(name): name for name in frame.columns}
+        shared = [given[name] for name in wanted if name in given]
+        return frame.select(nw.col(shared)).to_native() if shared and shared != frame.columns else rows
 
     def _named(self, rows: pl.DataFrame) -> Rows:
         schema = _schema(self._first)

@@ -85,6 +85,10 @@ class Parser(Storable):
         """Return a parser for which the paths of images start from this folder."""
         return replace(self, columns=with_folder(self.columns, folder), described=with_folder(self.described, folder))
 
+    def with_points(self) -> Self:
+        """Return a parser for rows from files, whose numbers have been written with decimal points."""
+        return replace(self, columns=[replace(own, decimal=".") if own.decimal != "." else own for own in self.columns])
+
     def parse(self, rows: Rows) -> Parsed:
         return Parsed(self._frame(rows) if self.columns else self._matrix(rows), self.described)
 

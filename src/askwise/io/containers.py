@@ -1,7 +1,7 @@
 """Rows as storable values, and back in the container that they came in, which a user's model may need."""
 
 import importlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,19 @@ def unpack_rows(packed: list[Any]) -> Rows:
         "tensor": lambda values: _library("torch").tensor(values),
     }
     return readers[container](contents)
+
+
+def without_spare_levels(rows: Rows, but: Collection[str]) -> Rows:
+    """A categorical column of names or molecules lists those of all the rows from which these were taken."""
+    if isinstance(rows, pl.DataFrame):
+        return rows.cast(
+            {own.name: pl.String for own in rows if own.dtype in (pl.Enum, pl.Categorical) and own.name not in but}
+        )
+    if is_pandas_dataframe(rows):
+        rows = rows.copy()
+        for name in (name for name in rows.select_dtypes("category") if str(name) not in but):
+            rows[name] = rows[name].cat.remove_unused_categories()
+    return rows
 
 
 def _library(name: str) -> Any:

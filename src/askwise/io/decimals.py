@@ -9,6 +9,8 @@ from askwise.core.errors import InputError
 from askwise.io import cells
 from askwise.io.headers import is_own
 
+_SAMPLE_ROWS = 2_000
+
 
 def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, str]:
     """Return each column's decimal mark: its own cells decide, then ``stated``, then the other columns.
@@ -23,6 +25,13 @@ def decimal_marks(frame: pl.DataFrame, stated: str | None = None) -> dict[str, s
 def proven_decimal_mark(frame: pl.DataFrame) -> str | None:
     """Return the mark on which the columns that prove one agree."""
     return _agreed(cells.decimal_evidence(values) for values in frame if not is_own(values.name))
+
+
+def usual_decimal_mark(frame: pl.DataFrame, codes: Collection[str], stated: str | None) -> str | None:
+    """Return the mark to expect of later files. A table with points does not show how its owner reads ``1,250``."""
+    first = frame.head(_SAMPLE_ROWS).drop(codes, strict=False).select(pl.selectors.string())
+    has_commas = any(values.str.contains(",", literal=True).any() for values in first)
+    return stated or ("," if has_commas and proven_decimal_mark(first) == "," else None)
 
 
 def _agreed(evidence: Iterable[str | None]) -> str | None:

@@ -11,14 +11,14 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.core.options import BatchRequest, Modelling, Reading
 from askwise.core.types import Mask, Positions, Reads, Rows
-from askwise.data.columns import Column
-from askwise.data.conditions import are_names, named_rows, names_in
+from askwise.data.columns import Schema
+from askwise.data.conditions import are_names, named_rows, names_in, require_positions
 from askwise.data.dataset import FitParams
 from askwise.data.matching import match_rows
 from askwise.data.observations import Observations, any_failed, any_labelled
 from askwise.data.targets import read_targets
 from askwise.io import cells
-from askwise.io.frames import column_names, named_columns, without_columns
+from askwise.io.frames import column_names, column_of, named_columns, without_columns
 from askwise.io.headers import find_column
 from askwise.io.rows import as_positions, join_rows, take_entries
 from askwise.io.stores.opening import is_stored
@@ -38,11 +38,11 @@ def load_problem(
     request: BatchRequest,
     reads: Reads = "features",
     implied_task: Callable[[Rows, Any], str | None] = lambda rows, y: None,
-    known: list[Column] | None = None,
+    schema: Schema | None = None,
 ) -> Problem:
-    """``y`` holds the labels or names their column. ``known`` are the columns of a model that is already fitted."""
+    """``y`` holds the labels or names their column. ``schema`` is that of a model that is already fitted."""
     X, labels, target = _split(X, y)
-    opened = open_rows(X, target, reading, request.cost, known)
+    opened, known = open_rows(X, target, reading, request.cost, schema), schema.columns if schema else None
     excerpt, told = _held_rows(opened, labels, request)
     rows, positions = excerpt.rows, excerpt.positions
     hidden = (
@@ -60,7 +60,7 @@ def load_problem(
     if len(excerpt) < len(opened):
         problem = replace(problem, store=opened.store, store_positions=positions, params=problem.params.take(positions))
     problem = replace(problem, typed=excerpt.stored if opened.is_read else None, is_text=is_text, notes=opened.notes)
-    problem = replace(problem, identifier=opened.identifier)
+    problem = replace(problem, identifier=opened.identifier, decimal=opened.decimal)
     return _with_named_rows(problem, opened, request, told)
 
 
@@ -136,6 +136,8 @@ def _with_named_rows(problem: Problem, opened: Opened, request: BatchRequest, to
 
     def find(option: str, testable: Mask) -> Positions:
         if not are_names(rows := getattr(request, option)):
+            if identifier and problem.store is None:
+                require_positions(rows, column_of(problem.rows, identifier), option)
             return as_positions(rows, len(opened), option)
         return positions[named_rows(rows, problem.rows, identifier, testable, positions)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +12,11 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
 from askwise.core.types import Mask, Rows
-from askwise.data.columns import Column
+from askwise.data.columns import Column, Schema
 from askwise.features.kinds.catalogue import is_described
 from askwise.features.parser import LONE_COLUMN, are_strings, as_lone_column
 from askwise.features.roles import Hints, describe_columns
+from askwise.io.decimals import usual_decimal_mark
 from askwise.io.frames import as_frame, column_names, without_columns
 from askwise.io.headers import ROW_COLUMN, find_column, loose, without_own
 from askwise.io.reading import is_library, read_examples
@@ -52,13 +53,16 @@ class Opened:
     targets: list[str]  # those that are columns
     roles: dict[str, str]  # of the columns that are stated, or known, not to be features
     notes: list[str]
+    identifier: str | None
 
     def __len__(self) -> int:
         return count_rows(self.lead) if self.store is None else len(self.store)
 
-    @cached_property
-    def identifier(self) -> str | None:
-        return self.reading.id and find_column(self.reading.id, column_names(self.lead))
+    @property
+    def decimal(self) -> str | None:
+        if not (self.is_read and isinstance(self.lead, pl.DataFrame)):
+            return self.reading.decimal
+        return usual_decimal_mark(self.lead, code_columns(self.roles), self.reading.decimal)
 
     def whole(self) -> Excerpt:
         if self.store is not None and self.is_read:
@@ -69,7 +73,8 @@ class Opened:
         """Give the columns of a frame their roles, or a list of strings its kind. Other rows have no columns."""
         reading, folder = self.reading, str(self.files.table.resolve().parent) if self.files else ""
         kinds = {LONE_COLUMN: reading.kinds} if isinstance(reading.kinds, str) else reading.kinds
-        hints = Hints(kinds, reading.encoder, folder, reading.decimal, bool(reading.features))
+        # Numbers from files have been written with points by now.
+        hints = Hints(kinds, reading.encoder, folder, None if self.is_read else reading.decimal, bool(reading.features))
         if (frame := as_frame(rows)) is not None:
             # A column that only some of the files have cannot be a feature.
             extra = set(frame.columns) - set(column_names(self.lead)) if self.is_read else ()
@@ -105,10 +110,10 @@ def _roles(table: pl.DataFrame) -> list[Column]:
 
 
 def open_rows(
-    X: Rows | Files, target: str | None, reading: Reading, cost: Any = None, known: Sequence[Column] | None = None
+    X: Rows | Files, target: str | None, reading: Reading, cost: Any = None, schema: Schema | None = None
 ) -> Opened:
-    """``known`` are the columns of a model that is already fitted, to which these rows must conform."""
-    notes: list[str] = []
+    """The rows must conform to the ``schema`` of a model that is already fitted, if there is one."""
+    notes, known = list[str](), schema.columns if schema else None
     named = X.targets if isinstance(X, Files) else [] if target is None else [target]
     expected = [*named, *(column.name for column in known or ())]
     store = _open_files(X, expected, known, notes) if isinstance(X, Files) else open_store(X, expected, notes)
@@ -127,8 +132,11 @@ def open_rows(
         roles = {column.name: column.role for column in known if not column.kind and column.name != cost}
     if store is not None and is_read:
         _require_columns(store, lead, [name for name in names if name not in roles and name not in targets], known)
-        store = tidied(store, code_columns(roles), reading.decimal)
-    return Opened(lead, store, is_read, X if isinstance(X, Files) else None, reading, targets, roles, notes)
+        store = tidied(store, code_columns(roles), reading.decimal, schema.decimal if schema else None)
+    identifier = (
+        schema.identifier if schema and schema.identifier in names else reading.id and find_column(reading.id, names)
+    )
+    return Opened(lead, store, is_read, X if isinstance(X, Files) else None, reading, targets, roles, notes, identifier)
 
 
 def _open_files(files: Files, expected: list[str], known: Sequence[Column] | None, notes: list[str]) -> Store:

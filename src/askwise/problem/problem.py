@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from askwise.core.types import Floats, Mask, Positions, Rows
-from askwise.data.columns import Column
+from askwise.data.columns import Column, Schema
 from askwise.data.dataset import FitParams
 from askwise.data.observations import Observations, any_failed, any_labelled
 from askwise.io.rows import join_rows, take_rows
@@ -37,6 +37,7 @@ class Problem:
     excluded: Positions = field(default_factory=_no_rows)
     repeats: Positions = field(default_factory=_no_rows)  # rows of a pool whose id is in the table
     identifier: str | None = None  # the column that names each row
+    decimal: str | None = None  # the mark to expect of later files
     typed: Rows = None  # if the rows were read from files: as they were typed, with results filled in
     is_text: bool = False  # whether the cells have no types, so that no model could take them as they are
     store: Store | None = None
@@ -46,6 +47,10 @@ class Problem:
 
     def __len__(self) -> int:
         return len(self.observations[0])
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.columns, self.identifier, self.decimal)
 
     @property
     def total(self) -> int:

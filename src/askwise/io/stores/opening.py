@@ -115,13 +115,16 @@ def open_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store |
     return None
 
 
-def tidied(store: Store, codes: Sequence[str], decimal: str | None) -> Store:
-    """Give every frame all the files' columns in one order, and write numbers plainly except in the ``codes``."""
+def tidied(store: Store, codes: Sequence[str], decimal: str | None, usual: str | None = None) -> Store:
+    """Give every frame all the files' columns in one order, and write numbers plainly except in the ``codes``.
+
+    The ``usual`` mark holds in a file for which none is stated or proven.
+    """
     if not isinstance(store.sources[0].first_rows, pl.DataFrame):
         return store.adapted(lambda first: given)
     return store.adapted(
         lambda first: partial(
-            _tidied, store.columns, codes, decimal or proven_decimal_mark(first.drop(codes, strict=False))
+            _tidied, store.columns, codes, decimal or proven_decimal_mark(first.drop(codes, strict=False)) or usual
         )
     )
 

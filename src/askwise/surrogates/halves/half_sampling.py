@@ -58,7 +58,7 @@ def half_sample(
         device: For a torch network, where to work. Contrasts and covariances are then tensors there.
     """
     check_model(model := as_estimator(model, device))
-    targets = read_targets(y, count := count_rows(X), task or task_of(model, X, y), groups, sample_weight, merges=False)
+    targets = read_targets(y, count := count_rows(X), task or task_of(model, X, y), groups, sample_weight)
     data = Dataset(X, targets, FitParams.read(fit_params, count))
     if not data.labelled.all():
         data = data.take(np.flatnonzero(data.labelled))

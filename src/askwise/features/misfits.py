@@ -1,0 +1,38 @@
+"""Cells of later rows that do not fit the columns on which a model was fitted."""
+
+import polars as pl
+
+from askwise.core.errors import InputError, listed
+from askwise.data.columns import Column
+from askwise.features.points import Points
+from askwise.io import cells
+from askwise.io.frames import as_frame
+
+
+def unread_cells(points: Points, columns: list[Column]) -> list[str]:
+    """Name the cells that hold text in place of a number or a date. A column with no other cells is refused."""
+    names = [column.name for column in columns if column.kind in ("number", "date")]
+    if not (gappy := [name for name in names if points.typed[name].has_nulls()]):
+        return []
+    frame, notes = as_frame(points.rows), []
+    for given in (frame[name] for name in gappy if frame is not None and name in frame):
+        read = points.typed[given.name]
+        if not (is_unread := read.is_null() & ~cells.is_missing(given)).any():
+            continue
+        texts, rows = given.filter(is_unread).cast(pl.String), points.positions[is_unread.to_numpy()] + 1
+        where = listed((f"{row} ({text[:40]!r})" for row, text in zip(rows[:5], texts, strict=False)), total=len(rows))
+        # Words alone, such as "n.d.", do mean that the value is missing.
+        if read.is_null().all() and texts.str.contains(r"\d").any():
+            raise InputError(f"Cannot read {given.name!r} in data row {where}. Write its cells as plain numbers.")
+        notes.append(f"Cannot read {given.name!r} in data row {where}, so it counts as missing there.")
+    return notes
+
+
+def new_categories(points: Points, learned: Points, columns: list[Column]) -> list[str]:
+    """Name the categories that the model has not learned from, such as a code 02 that a spreadsheet turned into 2."""
+    notes = []
+    for name in (column.name for column in columns if column.kind == "category"):
+        found = points.typed[name].unique(maintain_order=True)
+        if len(new := found.filter(~found.is_in([*learned.typed[name].unique(), ""]))):
+            notes.append(f"No labelled row has the {name!r} {listed(map(repr, new[:5]), total=len(new))}.")
+    return notes
