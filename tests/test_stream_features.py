@@ -164,6 +164,39 @@ def test_each_target_has_a_scale_of_its_own_which_gives_way_to_labels_that_it_ca
     assert np.isfinite(model.predict(X, return_std=True)).all()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", [0, 2])
+def test_the_first_labels_of_a_skewed_target_set_no_limit_on_later_values(seed, sign):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(600, 3))
+    X[:20, 0] = np.abs(X[:20, 0])
+    y = 10 ** (2 * X[:, 0] + 0.3 * X[:, 1] + 0.2 * rng.normal(size=600))
+    stream = Stream(KalmanRegressor(hidden=()), 0.4)
+    stream.run(X[:300], lambda position, row: sign * y[position])
+    small = 300 + np.argsort(y[300:])[:75]
+    passage, truth = stream.forecast(X[small]), sign * y[small]
+    assert np.mean((passage.low <= truth) & (truth <= passage.high)) > 0.75
+    assert np.median(np.abs(passage.value / truth - 1)) < 0.6
+
+
+@pytest.mark.parametrize("room", [{}, {"rehearse": 32}, {"memory_mb": 0.001}])
+@pytest.mark.parametrize("late", [0.0, -50.0])
+def test_a_log_scale_gives_way_to_a_zero_or_a_negative_however_late_it_comes(rng, room, late):
+    X = rng.normal(size=(200, 3))
+    model = KalmanRegressor(hidden=(), **room).fit(X, np.exp(2 * X[:, 0]))
+    assert model.trainer_.scales.logarithmic
+    model.partial_fit([[-4.0, 0, 0]], [late])
+    scales = model.trainer_.scales
+    assert scales.back(scales.forward(np.array([[late]]))) == pytest.approx(late, abs=1e-9)
+
+
+def test_a_label_far_beyond_a_wide_shifted_scale_is_learned(rng):
+    X = rng.normal(size=(200, 3))
+    model = KalmanRegressor(hidden=()).fit(X, np.exp(8 * X[:, 0]) - 1)
+    assert model.trainer_.scales.logarithmic
+    assert np.isfinite(model.partial_fit(X[:1], [-5.0]).predict_interval(X)).all()
+
+
 def test_the_covariance_of_a_skewed_target_is_in_its_units(rng):
     X, y = potencies(rng, 200)
     model = KalmanRegressor().fit(X, y)

@@ -36,7 +36,7 @@ class TargetScales(Storable):
     def forward(self, Y: Floats) -> Floats:
         if not self.scales:
             return Y
-        return np.column_stack([own.forward(own.within_domain(y)) for own, y in zip(self.scales, Y.T, strict=True)])
+        return np.column_stack([own.forward(_nearest_reached(own, y)) for own, y in zip(self.scales, Y.T, strict=True)])
 
     def back(self, modelled: Floats) -> Floats:
         if not self.scales:
@@ -44,7 +44,7 @@ class TargetScales(Storable):
         return np.column_stack([own.shown(values) for own, values in zip(self.scales, modelled.T, strict=True)])
 
     def covers(self, Y: Floats) -> bool:
-        return all(np.array_equal(self.scales[at].within_domain(Y[:, at]), Y[:, at]) for at in self.logarithmic)
+        return all(_reaches(self.scales[at], Y[:, at]) for at in self.logarithmic)
 
     def interval(self, values: Floats, reach: Floats) -> tuple[Floats, Floats]:
         """Return the ends, in the user's units, of a reach on these scales about values in the user's units."""
@@ -65,6 +65,18 @@ class TargetScales(Storable):
         return chosen if chosen.logarithmic else TargetScales()
 
 
+def _nearest_reached(scale: Scale, y: Floats) -> Floats:
+    """Move values that the logarithm cannot take to the nearest that it can."""
+    if scale.origin is None:
+        return y
+    return np.asarray(scale.sign * np.maximum(scale.sign * y, np.nextafter(scale.origin, np.inf)))
+
+
+def _reaches(scale: Scale, y: Floats) -> bool:
+    """Whether a model on this scale could predict each of these labels."""
+    return bool(y.min() >= scale.floor and np.array_equal(_nearest_reached(scale, y), y))
+
+
 def _may_gain(y: Floats) -> bool:
     """The gate prefers large labels, which can hide a skew, so a wide span counts as well."""
     low, high = np.quantile(y, [0.1, 0.9])
@@ -82,17 +94,20 @@ def _chosen(before: Scale, Z: Floats, y: Floats) -> Scale:
     scale = choose_scale(training)
     if scale.origin is None:
         return Scale()
-    if scale.sign > 0 and 0 < scale.origin < np.median(y) / 3:
-        # Smaller labels are yet to come, and the plain logarithm can take them all.
-        scale = replace(Scale.standard(y, 0.0), by_ratio=scale.by_ratio)
+    sizes = scale.sign * y
+    if sizes.min() > 0 and abs(scale.origin) < np.median(sizes) / 3:
+        # Labels nearer zero are yet to come, and only the plain logarithm can take them all and tell them apart.
+        scale = replace(Scale.standard(y, 0.0, scale.sign), by_ratio=scale.by_ratio)
     # A simulator's smooth output may span orders of magnitude only because it passes near zero.
     margin = 1 / _CLEARLY if before.origin is None else _CLEARLY
     # Over orders of magnitude a few labels would make all of a squared error. Otherwise that is what counts.
     power, margin = (1, margin) if scale.by_ratio else (2, margin / _MILD_SKEW_GAIN)
     if _error(training, scale, power) > margin * _error(training, Scale.standard(y), power):
         return Scale()
-    still_serves = np.array_equal(before.within_domain(y), y)
-    return before if still_serves and np.corrcoef(before.forward(y), scale.forward(y))[0, 1] > _ALIKE else scale
+    if _reaches(before, y) and np.corrcoef(before.forward(y), scale.forward(y))[0, 1] > _ALIKE:
+        return before
+    # The labels so far do not say how small later ones will be, so only zero can be a floor.
+    return replace(scale, floor=min(scale.floor, 0.0))
 
 
 def _error(training: TrainingSet, scale: Scale, power: int) -> float:

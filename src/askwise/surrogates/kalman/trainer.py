@@ -33,6 +33,7 @@ class Trainer(Stated):
     A filter trusts the slopes that the network had when each row came, and early on those are poor. So each
     time the labels have grown by a share, they are *rehearsed*: scaled anew and run through a new filter.
     That is also when a skewed target gets its log scale, on which ``targets`` and ``errors`` then are.
+    A label that its scale cannot reach has the scales chosen again at once, even after the last rehearsal.
     """
 
     FIELDS = (
@@ -73,11 +74,10 @@ class Trainer(Stated):
                 self._step(Z := self.inputs(rows), self.scales.forward(labels), is_new=True)
                 self.landmarks += list(Z.reshape(len(Z), -1))
                 del self.landmarks[: -self._most_landmarks]
+            is_beyond = not self.scales.covers(labels)
             for row, label in zip(rows, labels, strict=True):
-                self._keep(row, label)
-            is_due = self.count >= self.next_rehearsal or (
-                self.next_rehearsal < _NEVER and not self.scales.covers(labels)
-            )
+                self._keep(row, label, surely=is_beyond)
+            is_due = is_beyond or self.count >= self.next_rehearsal
             if is_due and (keeps_scales or not self._rescale()):
                 self._rehearse()
             start += size
@@ -158,21 +158,22 @@ class Trainer(Stated):
         most = min(36, _JACOBIAN_VALUES // len(self.first_weights)) // per_row
         return 1 if self.settings.compressed else max(min(1 + done // 4, most), 1)
 
-    def _keep(self, row: Floats, label: Values) -> None:
+    def _keep(self, row: Floats, label: Values, surely: bool) -> None:
         """Keep every row while there is room, and then a random sample or, with forgetting, the latest."""
         self.count += 1
         room = max(self.settings.last_rehearsal(len(self.first_weights)), _LEAST_KEPT_ROWS)
         if len(self.kept_rows) >= max(min(room, self.settings.memory / row.nbytes), 1):
             dropped = 0 if self.settings.in_order else generator(0, "kept", self.count).integers(self.count)
-            if dropped >= len(self.kept_rows):
+            if dropped >= len(self.kept_rows) and not surely:
                 return
+            dropped %= len(self.kept_rows)
             del self.kept_rows[dropped], self.kept_labels[dropped]
         self.kept_rows.append(row.copy())
         self.kept_labels.append(label.copy())
 
     def _rescale(self) -> bool:
-        """Choose the targets' scales again. If they change, learn every label anew, so that the errors follow."""
-        if not self.settings.chooses_scales or len(self.kept_rows) < self.count:
+        """Choose the targets' scales again. If they change, learn the kept labels anew, so that the errors follow."""
+        if not self.settings.chooses_scales:
             return False
         X, Y = np.array(self.kept_rows), np.array(self.kept_labels)
         scales = self.scales.chosen_again(self.inputs(X).reshape(len(X), -1), Y)
