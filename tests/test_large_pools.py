@@ -84,12 +84,14 @@ def test_the_batch_and_the_predictions_do_not_depend_on_what_holds_the_pool(form
 @pytest.mark.parametrize("problem", [numbers, classes])
 def test_a_screened_batch_is_as_good_as_one_from_every_row(problem, monkeypatch):
     X, y, _ = problem(ROWS)
-    learner = askwise.fit(X[:60], y[:60])
-    screened = learner.pick(X, 24)
+    # Each gain is estimated on a sample, and one seed's ratio lies anywhere from 0.9 to 1.2.
+    learners = [askwise.fit(X[:60], y[:60], seed=seed) for seed in range(3)]
+    screened = [learner.pick(X, 24) for learner in learners]
     monkeypatch.setattr("askwise.io.stores.store.LARGE_ROWS", ROWS)
-    assert screened.gain.sum() == pytest.approx(learner.pick(X, 24).gain.sum(), rel=0.15)
-    doubt = learner.forecast(X)[0].uncertainty
-    assert doubt[screened.rows].mean() > 1.3 * doubt.mean()
+    whole = [learner.pick(X, 24) for learner in learners]
+    assert sum(own.gain.sum() for own in screened) == pytest.approx(sum(own.gain.sum() for own in whole), rel=0.15)
+    doubt = learners[0].forecast(X)[0].uncertainty
+    assert doubt[screened[0].rows].mean() > 1.3 * doubt.mean()
 
 
 def test_the_target_may_be_a_column_of_the_files():

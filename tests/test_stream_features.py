@@ -218,3 +218,13 @@ def test_the_summary_names_a_skewed_target_alone(cli, rng):
     said = cli("stream t.csv --target IC50,plain --budget 0.2").err
     assert "'IC50' is skewed" in said
     assert "'plain' is skewed" not in said
+
+
+def test_a_value_far_below_its_uncertainty_is_not_printed_as_zero(cli, rng):
+    x = np.append(rng.uniform(0, 1, 200), [-3, -6])
+    pl.DataFrame({"x": x, "y": np.exp(9 * x + rng.normal(size=202))})[:200].write_csv("t.csv")
+    pl.DataFrame({"x": x}).write_csv("new.csv")
+    assert cli("stream t.csv --target y --budget 0.5 --state s.db").status == 0
+    predicted = cli("predict new.csv --state s.db").table
+    assert predicted["askwise_prediction"].cast(float).min() > 0
+    assert predicted["askwise_low"].cast(float).min() > 0

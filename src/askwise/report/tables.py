@@ -53,6 +53,8 @@ def passage_table(
             step = 10 ** (np.floor(np.log10(np.where(deviation > 0, deviation, 1))) - 3)
             for key, values in shaped.items():
                 rounded = pl.Series(np.round(values[place] / step) * step).round_sig_figs(14)
+                # On a log scale a value may be far below its uncertainty, and is still not zero.
+                rounded = rounded.zip_with(rounded != 0, pl.Series(values[place]).round_sig_figs(2))
                 column = rounded.zip_with(pl.Series(deviation > 0), pl.Series(values[place])).fill_nan(None)
                 columns[f"{key}_{target}" if len(targets) > 1 else key] = column
     columns |= {"source": pl.Series(passage.source), "out_of_domain": pl.Series(passage.out_of_domain)}
