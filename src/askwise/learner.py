@@ -167,22 +167,25 @@ class Learner:
 
     def _loaded(self, rows: Rows, request: BatchRequest) -> tuple[Problem, Points]:
         problem = load_problem(rows, None, Reading(), Modelling(), request, schema=self._model.schema)
-        return problem, self._points(problem.rows, problem.store_positions, problem.typed is not None, problem.notes)
+        _notify_all(problem.notes)
+        return problem, self._points(problem.rows, problem.store_positions, problem.typed is not None)
 
-    def _points(self, rows: Rows, positions: Positions | None, from_files: bool, notes: Sequence[str]) -> Points:
+    def _points(self, rows: Rows, positions: Positions | None, from_files: bool) -> Points:
         points = self._model.featurizer.transform(rows, positions, from_files=from_files)
-        for note in [*notes, *unread_cells(points, self._model.featurizer.parser.columns)]:
-            notify(note)
+        _notify_all(unread_cells(points, self._model.featurizer.parser.columns))
         return points
 
     def _each(self, rows: Rows, work: Callable[[Points], Result], whole: bool = False) -> list[Result]:
         """Work on all the rows at once or, unless they must stay ``whole``, on each piece of a large store."""
         opened = open_rows(rows, None, Reading(), schema=self._model.schema)
+        _notify_all(opened.notes)
         if (store := opened.store) is not None and store.is_large() and not whole:
-            notes, results = opened.notes, [result for _, result in self._model.scan(store, work)]
-        else:
-            points = self._points(opened.whole().rows, None, opened.is_read, opened.notes)
-            notes, results = points.faults().notes(), [work(points)]
-        for note in notes:
-            notify(note)
-        return results
+            return [result for _, result in self._model.scan(store, work)]
+        points = self._points(opened.whole().rows, None, opened.is_read)
+        _notify_all(points.faults().notes())
+        return [work(points)]
+
+
+def _notify_all(notes: Sequence[str]) -> None:
+    for note in notes:
+        notify(note)

@@ -18,6 +18,7 @@ from askwise.core.errors import InputError
 from askwise.core.executor import one_thread, using_workers
 from askwise.core.options import BatchRequest, Compute, Modelling, Reading
 from askwise.core.progress import listening
+from askwise.core.version import JSON_VERSION
 from askwise.data.observations import any_labelled
 from askwise.io.headers import ROW_COLUMN
 from askwise.io.rows import join_rows
@@ -96,7 +97,7 @@ class Job:
 
     def print_json(self, source: Problem | Model, notes: Sequence[str], facts: Mapping[str, Any]) -> None:
         about = {
-            "version": 1,
+            "version": JSON_VERSION,
             "labelled": int(any_labelled(source.observations).sum()),
             "targets": {target.name: target.task for target in source.observations},
             "columns": {column.name: column.role for column in source.columns},

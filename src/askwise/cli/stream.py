@@ -19,6 +19,7 @@ from askwise.core.errors import InputError
 from askwise.core.options import Reading
 from askwise.core.progress import listening
 from askwise.core.results import Passage
+from askwise.core.version import JSON_VERSION
 from askwise.io.writing import as_text, check_destination, require_no_results, write_table
 from askwise.report import sentences, tables
 from askwise.stream.layout import Layout
@@ -143,6 +144,6 @@ def _deliver(table: pl.DataFrame, layout: Layout, facts: dict[str, Any], outputs
             "targets": dict.fromkeys(layout.targets, layout.task),
             "columns": {c.name: c.role for c in layout.columns},
         }
-        print_data(json.dumps({"version": 1, **about, **facts, **data}, allow_nan=False) + "\n")
+        print_data(json.dumps({"version": JSON_VERSION, **about, **facts, **data}, allow_nan=False) + "\n")
     elif not outputs.output:
         print_data(as_text(table))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 
 import polars as pl
 
+from askwise.core.version import JSON_VERSION
 from askwise.data.columns import Column
 from askwise.io.headers import OWN_PREFIX
 from askwise.report.page import Displayed, Page, Picture
@@ -64,7 +65,7 @@ def status_text(status: Status) -> str:
 def status_json(status: Status) -> str:
     facts = {own.name: getattr(status, own.name) for own in fields(status)}
     tables = {name: json.loads(own.write_json()) for name, own in facts.items() if isinstance(own, pl.DataFrame)}
-    return json.dumps({"version": 1, **facts, **tables}) + "\n"
+    return json.dumps({"version": JSON_VERSION, **facts, **tables}) + "\n"
 
 
 def status_page(status: Status, name: str = "Campaign", columns: Sequence[Column] = ()) -> Page:
