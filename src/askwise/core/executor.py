@@ -68,6 +68,13 @@ def _native_libraries(module_count: int) -> Any:
     return threadpoolctl.ThreadpoolController()
 
 
+def _limit_for_all(blas: Any) -> Any:
+    """threadpoolctl heeds only the thread that set OpenBLAS's limit, and another may be the one to lift it."""
+    limit = blas.limit(limits=1)
+    threadpoolctl.OpenBLASController.clear_controlling_thread()
+    return limit
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Hold BLAS and OpenMP to one thread inside the block."""
@@ -78,7 +85,7 @@ def one_thread() -> Iterator[None]:
     try:
         # The BLAS limit is the whole process's. OpenMP has one for each thread.
         blas, openmp = (_native_libraries(len(sys.modules)).select(user_api=api) for api in ("blas", "openmp"))
-        with _BLAS_LIMIT.held(lambda: blas.limit(limits=1)), openmp.limit(limits=1):
+        with _BLAS_LIMIT.held(lambda: _limit_for_all(blas)), openmp.limit(limits=1):
             yield
     finally:
         _limited.reset(token)
