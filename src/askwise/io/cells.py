@@ -62,6 +62,13 @@ def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
     return values
 
 
+def intervals(cells: pl.Series, decimal: str = ".") -> tuple[Floats, Floats]:
+    """Return the ends between which each cell's value lies: equal for a number, and NaN for a word."""
+    values, text = numbers(cells, decimal), cells.cast(pl.String)
+    is_below, is_open = is_upper_bound(text).to_numpy(), is_bound(text).to_numpy() & ~np.isnan(values)
+    return np.where(is_open & is_below, -np.inf, values), np.where(is_open & ~is_below, np.inf, values)
+
+
 def _typed_numbers(cells: pl.Series, decimal: str) -> Floats:
     text = (
         cells.str.replace_many(_WIDE_DIGITS)

@@ -10,20 +10,20 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.options import BatchRequest, Modelling, Reading
-from askwise.core.types import Mask, Positions, Reads, Rows
+from askwise.core.types import Positions, Reads, Rows
 from askwise.data.columns import Schema
-from askwise.data.conditions import are_names, named_rows, names_in, require_positions
 from askwise.data.dataset import FitParams
 from askwise.data.matching import match_rows
 from askwise.data.observations import Observations, any_failed, any_labelled
 from askwise.data.targets import read_targets
 from askwise.io import cells
-from askwise.io.frames import column_names, column_of, named_columns, without_columns
+from askwise.io.frames import column_names, named_columns, without_columns
 from askwise.io.headers import find_column
-from askwise.io.rows import as_positions, join_rows, take_entries
+from askwise.io.rows import join_rows, take_entries
 from askwise.io.stores.opening import is_stored
 from askwise.io.stores.store import Excerpt
-from askwise.problem.large import Shunned, needed_rows, repeats_table
+from askwise.problem.large import needed_rows
+from askwise.problem.named_rows import with_named_rows
 from askwise.problem.opening import Files, Opened, open_rows
 from askwise.problem.problem import Problem
 from askwise.problem.results import fill_in, key_columns, read_returned
@@ -61,7 +61,7 @@ def load_problem(
         problem = replace(problem, store=opened.store, store_positions=positions, params=problem.params.take(positions))
     problem = replace(problem, typed=excerpt.stored if opened.is_read else None, is_text=is_text, notes=opened.notes)
     problem = replace(problem, identifier=opened.identifier, decimal=opened.decimal)
-    return _with_named_rows(problem, opened, request, told)
+    return with_named_rows(problem, opened, request, told)
 
 
 def _split(X: Rows | Files, y: Any) -> tuple[Rows | Files, Any, str | None]:
@@ -128,28 +128,3 @@ def _observations(
     weights = held(modelling.sample_weight, "sample_weight")
     marks = {"non_numeric": reading.non_numeric, "keep": reading.classes, "from_file": is_text}
     return read_targets(y, len(excerpt), task, groups, weights, positions=excerpt.positions, **marks)
-
-
-def _with_named_rows(problem: Problem, opened: Opened, request: BatchRequest, told: Positions) -> Problem:
-    """Find the rows that are pending, included or excluded, and those of a pool that the table has already."""
-    positions, identifier, notes = problem.positions, opened.identifier, list(problem.notes)
-
-    def find(option: str, testable: Mask) -> Positions:
-        if not are_names(rows := getattr(request, option)):
-            if identifier and problem.store is None:
-                require_positions(rows, column_of(problem.rows, identifier), option)
-            return as_positions(rows, len(opened), option)
-        return positions[named_rows(rows, problem.rows, identifier, testable, positions)]
-
-    pending = np.union1d(find("pending", ~problem.labelled), told)
-    is_free = ~problem.labelled & ~problem.mask(pending)
-    table_ids = opened.lead[identifier] if opened.files and identifier else None
-    if opened.files and (in_pool := int(problem.labelled[positions >= opened.lead.height].sum())):
-        notes.append(f"{in_pool:,} rows of the pool have a result, and count as labelled.")
-    if problem.store is not None:
-        problem = replace(
-            problem, shuns=Shunned(names_in(request.exclude, problem.store.columns, identifier), table_ids)
-        )
-    included, excluded = find("include", is_free), find("exclude", is_free)
-    repeats = positions[repeats_table(problem.rows, positions, table_ids)]
-    return replace(problem, pending=pending, included=included, excluded=excluded, repeats=repeats, notes=notes)

@@ -31,11 +31,13 @@ class KernelFit(Storable):
         return np.asarray(self.kernel.times(inputs, self.anchors, self.dual) + self.dual.sum(axis=0) + self.mean)
 
     def thinned(self) -> Self:
-        """For plain columns, return the fit on a few anchors that best mimics this one."""
+        """For plain columns, return the fit with a few anchors and one component that best mimics this one."""
         if not isinstance(self.kernel, Kernel) or len(self.anchors) <= _LIGHT_ANCHORS:
             return self
-        basis = self.kernel(self.anchors, few := self.anchors[:_LIGHT_ANCHORS]) + 1
-        return replace(self, anchors=few, dual=np.linalg.lstsq(basis, self(self.anchors) - self.mean, rcond=1e-6)[0])
+        kernel = replace(self.kernel, components=(max(self.kernel.components, key=lambda part: part.variance),))
+        basis = kernel(self.anchors, few := self.anchors[:_LIGHT_ANCHORS]) + 1
+        dual = np.linalg.lstsq(basis, self(self.anchors) - self.mean, rcond=1e-6)[0]
+        return replace(self, kernel=kernel, anchors=few, dual=dual)
 
 
 class KernelSystem:
