@@ -17,7 +17,7 @@ from askwise.io import cells
 from askwise.io.decimals import decimal_marks, require_decimal_mark
 from askwise.io.headers import find_column, is_own
 
-_CONSTANT = "constant"
+_CONSTANT, _UNREADABLE = "constant", "lists or binary data"
 _LEAST_ID_ROWS = 8
 _TEXT_LENGTH = 16
 
@@ -97,14 +97,16 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool, total
         return Column(name, None, "written by askwise")
     if are_lists_of_numbers(values):
         return Column(name, "embedding", "embedding")
-    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
-        return Column(name, None, "lists or binary data")
+    if values.dtype in (pl.Struct, pl.Binary, pl.Object):
+        return Column(name, None, _UNREADABLE)
     missing = cells.is_missing(values).to_numpy()
     if missing.all():
         return Column(name, None, "empty")
     if not trusted and _is_result(missing, labelled):
         return Column(name, None, "filled only where the target is")
     kind = recognise(Sample(values.filter(~missing), mark.replace("?", ".")))
+    if values.dtype.is_nested() and kind in ("number", "category"):
+        return Column(name, None, _UNREADABLE)
     column = Column(name, kind, kind, require_decimal_mark(values, mark) if kind == "number" else ".")
     # Numbers typed as "1" and "1.0" are one value, so distinct values are counted after reading.
     typed = read_column(column, values)
