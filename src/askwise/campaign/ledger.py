@@ -147,7 +147,7 @@ def transaction(path: Path, writes: bool = False, creates: bool = False) -> Iter
     if not (path.is_file() or creates):
         raise InputError(f"There is no campaign {path}. Start one with `askwise campaign new`.")
     try:
-        with closing(sqlite3.connect(path.resolve(), _WAIT_SECONDS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path.resolve(), timeout=_WAIT_SECONDS, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = EXTRA")
             db.execute("BEGIN IMMEDIATE" if writes or creates else "BEGIN")
             kind, version, tables = read_header(db)

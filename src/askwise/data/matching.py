@@ -9,6 +9,7 @@ from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions
 from askwise.io import cells
 from askwise.io.headers import ROW_COLUMN
+from askwise.io.numerals import numerals
 
 
 def match_rows(
@@ -90,12 +91,25 @@ def agree(first: pl.Series, second: pl.Series, rounding: float) -> Mask:
 
 def canonical(values: pl.Series) -> pl.Series:
     """Make ``007`` and ``7``, or ``TRUE`` and ``true``, the same."""
-    numbers = pl.Series(cells.numbers(cells.stripped(values)))
+    numbers = pl.Series(numerals(cells.stripped(values)))
     # Beyond 2**53 a float no longer tells neighbouring ids apart.
     is_number = numbers.is_finite() & (numbers.abs() < 2**53)
     return (
         numbers.round_sig_figs(15).cast(pl.String).zip_with(is_number, cells.category_keys(values)).alias(values.name)
     )
+
+
+def find_ids(ids: pl.Series, wanted: pl.Series) -> list[list[int]]:
+    """Return the positions of each wanted id. An id is text, so ``7`` finds ``007`` only if there is no ``7``."""
+    return _found(ids.to_frame(), wanted.to_frame())
+
+
+def _found(table: pl.DataFrame, wanted: pl.DataFrame) -> list[list[int]]:
+    found = _lookup(table, wanted, loose=False)
+    if absent := [place for place, rows in enumerate(found) if not rows]:
+        for place, rows in zip(absent, _lookup(table, wanted[absent], loose=True), strict=True):
+            found[place] = rows
+    return found
 
 
 def resembling(wanted: pl.DataFrame, table: pl.DataFrame) -> Mask:

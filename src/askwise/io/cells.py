@@ -5,16 +5,11 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Mask
+from askwise.io.numerals import numerals
+from askwise.io.quantities import Quantities, read_quantities
 
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "<na>", "nat", "-", "–", "—", "?")  # noqa: RUF001
 
-_NUMBER = {
-    ".": r"^[+-]?(([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$",
-    ",": r"^[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)([eE][+-]?\d+)?$",
-}
-# As typed on East Asian keyboards.
-_WIDE_DIGITS = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
-_BOUND = r"^\s*([<>]=?|[≤≥])"
 _DAY_FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y"),
     *("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"),
@@ -34,61 +29,39 @@ def is_missing(cells: pl.Series) -> pl.Series:
     return stripped(cells).str.to_lowercase().is_in(MISSING_MARKS).fill_null(True)
 
 
+def quantities(cells: pl.Series, decimal: str = ".", unit: str = "") -> Quantities:
+    """Read a column on one scale: the ``unit``, or else the one that its name or most of its cells give."""
+    typed = read_quantities(cells, decimal)
+    return typed.in_unit(unit or typed.usual_unit(cells.name)) if typed.typed_units else typed
+
+
+def numbers(cells: pl.Series, decimal: str = ".", unit: str = "") -> Floats:
+    """Return NaN where a cell is no number. A bound gives its number.
+
+    >>> numbers(pl.Series([" 12 nM", ">3 µM", "8 ± 2 nM", "failed"]))
+    array([  12., 3000.,    8.,   nan])
+    """
+    return numerals(cells) if cells.dtype != pl.String else quantities(cells, decimal, unit).values
+
+
+def intervals(cells: pl.Series, decimal: str = ".", unit: str = "") -> tuple[Floats, Floats]:
+    """Return the ends between which each cell's value lies: equal for a number, and NaN for a word."""
+    return quantities(cells, decimal, unit).intervals
+
+
 def is_bound(cells: pl.Series) -> pl.Series:
-    """Find cells such as ``>10000``."""
-    return cells.str.contains(_BOUND + r"\s*[-+]?[.,]?\d").fill_null(False)
+    return pl.Series(read_quantities(cells).sides != 0)
 
 
 def is_upper_bound(cells: pl.Series) -> pl.Series:
-    """Find those of the bounds, such as ``<0.1``, below which the value lies."""
-    return cells.str.contains(r"^\s*[<≤]").fill_null(False)
-
-
-def numbers(cells: pl.Series, decimal: str = ".") -> Floats:
-    """Return NaN where a cell is no number. A bound gives its number; currency and % signs are passed over.
-
-    >>> numbers(pl.Series(["$1,200.5", " 12% ", ">3", "failed"]))
-    array([1200.5,   12. ,    3. ,    nan])
-    """
-    if cells.dtype != pl.String:
-        return cells.cast(pl.Float64, strict=False).to_numpy()
-    if decimal != ".":
-        return _typed_numbers(cells, decimal)
-    plain = cells.cast(pl.Float64, strict=False)
-    if plain.null_count() == cells.null_count():
-        return plain.to_numpy()
-    values, odd = plain.to_numpy().copy(), plain.is_null() & cells.is_not_null()
-    values[odd.to_numpy()] = _typed_numbers(cells.filter(odd), decimal)
-    return values
-
-
-def intervals(cells: pl.Series, decimal: str = ".") -> tuple[Floats, Floats]:
-    """Return the ends between which each cell's value lies: equal for a number, and NaN for a word."""
-    values, text = numbers(cells, decimal), cells.cast(pl.String)
-    is_below, is_open = is_upper_bound(text).to_numpy(), is_bound(text).to_numpy() & ~np.isnan(values)
-    return np.where(is_open & is_below, -np.inf, values), np.where(is_open & ~is_below, np.inf, values)
-
-
-def _typed_numbers(cells: pl.Series, decimal: str) -> Floats:
-    text = (
-        cells.str.replace_many(_WIDE_DIGITS)
-        .str.replace(_BOUND, "")
-        .str.replace_all(r"(\d)[\s'\u2019](\d{3})", "${1}${2}")
-        .str.replace_all(r"(\d)[\s'\u2019](\d{3})", "${1}${2}")
-        .str.replace_all(r"\s*[\p{Sc}%]\s*|^\s+|\s+$|^'", "")
-        .str.replace_all("\u2212", "-")
-        .str.replace(r"^\((.*)\)$|^([\d.,]+)-$", "-${1}${2}")
-    )
-    valid = text.str.contains(_NUMBER[decimal] + r"|^[+-]?(?i:inf|infinity)$").fill_null(False)
-    text = text.str.replace_all("," if decimal == "." else ".", "", literal=True).str.replace(",", ".")
-    return np.where(valid.to_numpy(), text.cast(pl.Float64, strict=False).to_numpy(), np.nan)
+    return pl.Series(read_quantities(cells).sides < 0)
 
 
 def is_number(cells: pl.Series) -> Mask:
-    """Find the cells that are numbers under either decimal mark."""
-    found = ~np.isnan(numbers(cells))
+    """Find the cells that give a number under either decimal mark, in whatever unit."""
+    found = ~np.isnan(read_quantities(cells).values)
     if not found.all():
-        found[~found] = ~np.isnan(numbers(cells.filter(~found), ","))
+        found[~found] = ~np.isnan(read_quantities(cells.filter(~found), ",").values)
     return found
 
 
@@ -101,7 +74,7 @@ def decimal_evidence(cells: pl.Series) -> str | None:
         # The quick and usual case: plain numbers prove the point, unless all could be thousands.
         return None if marked.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?$").all() else "."
     marked = marked.gather_every(len(marked) // 5_000 + 1)
-    as_point, as_comma = (int((~np.isnan(numbers(marked, mark))).sum()) for mark in ".,")
+    as_point, as_comma = (int((~np.isnan(read_quantities(marked, mark).values)).sum()) for mark in ".,")
     if 2 * max(as_point, as_comma) <= len(marked):
         return None
     if as_point != as_comma:

@@ -1,7 +1,7 @@
 """Viewing users' frames and columns as polars, without needing pyarrow."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from typing import Any
 
 import narwhals as nw
@@ -50,21 +50,26 @@ def as_series(column: Any, name: str) -> pl.Series:
         return pl.Series(name, values.astype("datetime64[us]"))
     if values.dtype.kind in "biufm":
         return pl.Series(name, values.astype(float) if values.dtype.kind == "m" else values)
-    if len(values) and any(isinstance(cell, list | tuple | np.ndarray) for cell in values[:20]):
+    if len(values) and any(isinstance(cell, list | tuple | Set | np.ndarray) for cell in values[:20]):
         return _as_lists(values, name)
     text = [cell if isinstance(cell, str) else None if is_absent(cell) else str(cell) for cell in values]
     return pl.Series(name, text, pl.String)
 
 
 def _as_lists(values: Values, name: str) -> pl.Series:
+    """Lists of numbers are embeddings, and any others are tags."""
+    lists = [None if is_absent(cell) else sorted(cell, key=str) if isinstance(cell, Set) else cell for cell in values]
+
     try:
         return pl.Series(
-            name,
-            [None if is_absent(cell) else np.ravel(cell).astype(float).tolist() for cell in values],
-            pl.List(pl.Float64),
+            name, [None if own is None else np.ravel(own).astype(float).tolist() for own in lists], pl.List(pl.Float64)
         )
     except (TypeError, ValueError):
-        return pl.Series(name, [None if is_absent(cell) else str(cell) for cell in values], pl.String)
+        return pl.Series(
+            name,
+            [None if own is None else list(map(str, np.ravel(np.array(own, object)))) for own in lists],
+            pl.List(pl.String),
+        )
 
 
 def named_columns(rows: Rows) -> dict[str, Any] | None:

@@ -14,9 +14,10 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, TooLargeError
-from askwise.io.cells import is_missing, is_number, numbers, stripped
+from askwise.io.cells import is_missing, numbers, stripped
 from askwise.io.delimited import FORMULA_START
 from askwise.io.headers import ROW_COLUMN, is_own, loose
+from askwise.io.numerals import is_numeral
 from askwise.io.reading import PARQUET_SUFFIXES, read_table
 from askwise.io.rows import join_rows
 
@@ -136,7 +137,7 @@ def _defuse(cells: pl.Series) -> pl.Series:
     risky = cells.str.contains(f"^{FORMULA_START}(?s:.)").fill_null(False)
     if not risky.any():
         return cells
-    rows = risky.arg_true().filter(~is_number(cells.filter(risky)))
+    rows = risky.arg_true().filter(~is_numeral(cells.filter(risky)))
     return cells.clone().scatter(rows, "'" + cells.gather(rows)) if len(rows) else cells
 
 
