@@ -63,7 +63,7 @@ class TextFile:
             csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(rows[find_header(rows, names)[1]])
             self._layout = replace(self._layout, delimiter=delimiter, header=header.getvalue())
         elif inner_suffix(path).startswith(".smi"):
-            self._layout = replace(self._layout, header=smiles_header(start))
+            self._layout = replace(self._layout, header=smiles_header(start, str(path)))
         self._spans: list[slice] = []
         for span, is_last, data in self._blocks():
             self._spans.append(span)
