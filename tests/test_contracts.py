@@ -232,6 +232,10 @@ def cells_of(kind, rng):
         "embedding": lambda own: str([round(float(x), 3) for x in own + rng.normal(size=3) / 10]),
         "sequence": lambda own: "MK" + "ADKW"[own] * 3 + filler("GST", 5),
         "mutations": lambda own: f"A1{'CDKW'[own]}:G{rng.integers(2, 9)}{filler('STV', 1)}",
+        "formula": lambda own: f"{['Li', 'Na', 'K', 'Cs'][own]}0.{rng.integers(1, 10)}{filler('VWY', 1)}O3",
+        "reaction": lambda own: f"{(chain := 'C' * rng.integers(2, 9))}O>>{chain}{['F', 'Cl', 'Br', 'I'][own]}",
+        "reagent": lambda own: f"{'C' * rng.integers(1, 4)}[O-].[{['Li', 'Na', 'K', 'Cs'][own]}+]",
+        "tags": lambda own: "|".join([["red", "green", "blue", "grey"][own], *filler("uvwxyz", rng.integers(3))]),
         "text": lambda own: f"the {['cat', 'dog', 'horse', 'whale'][own]} was seen near {filler('xyz', 4)}",
     }
     return molecules() if kind == "smiles" else ([makers[kind](own) for own in level], 1.0 * level)
@@ -243,7 +247,7 @@ def cells_of(kind, rng):
 def test_every_kind_of_column_is_recognised_learned_from_and_saved(kind, task, rng, tmp_path):
     texts, value = cells_of(kind, rng)
     frame, y = pl.DataFrame({"x": texts}), value if task == "regression" else (value > np.mean(value)).astype(object)
-    learner = askwise.fit(frame, hide(y, 100), task=task)
+    learner = askwise.fit(frame, hide(y, 100), task=task, kinds={"x": kind} if kind == "reagent" else {})
     assert [column.kind for column in learner.columns] == [kind]
     found = learner.predict(frame)
     assert np.corrcoef(found[100:].astype(float), y[100:].astype(float))[0, 1] > 0.7

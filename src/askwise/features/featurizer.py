@@ -12,17 +12,19 @@ from askwise.core.errors import InputError
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Rows
 from askwise.data.columns import Column
+from askwise.data.duplicates import row_hashes
 from askwise.data.observations import Observations
 from askwise.features.features import Block, Features, typical_distance
 from askwise.features.forms import Form
 from askwise.features.kinds.catalogue import kind_of
 from askwise.features.kinds.kind import Encoder
+from askwise.features.numbering import require_one_numbering
 from askwise.features.ordinary import OrdinaryEncoder
 from askwise.features.parser import Parsed, Parser, View
 from askwise.features.points import Points, Pool
 from askwise.io.frames import without_columns
 from askwise.io.records import Storable
-from askwise.io.rows import take_rows
+from askwise.io.rows import count_rows, take_rows
 
 _SAMPLE_ROWS = 10_000
 _SAMPLE_VALUES = 10_000_000
@@ -93,14 +95,17 @@ class Featurizer:
         predictions: Floats | None = None,
     ) -> tuple[Self, Points]:
         """Read the rows once, both to learn from them and to return them as points."""
-        parser, parsed = Parser.fit(view(without_columns(rows, hidden)), []) if view else Parser.fit(rows, columns)
         labelled = np.flatnonzero(np.any([own.labelled for own in observations], axis=0))
         outputs = np.hstack([np.empty((len(labelled), 0)), *(own.take(labelled).as_outputs() for own in observations)])
+        labels = np.zeros(count_rows(rows), dtype=np.uint64)
+        labels[labelled] = row_hashes(outputs) | np.uint64(1)
+        seen, known = (view(without_columns(rows, hidden)), []) if view else (rows, columns)
+        parser, parsed = Parser.fit(seen, known, labels)
+        require_one_numbering(parsed, known, positions, rows=rows)
         form = Form(take_rows(rows, labelled[:1] if len(labelled) else np.arange(1)), columns, hidden)
         featurizer = cls(parser, Encoding.fit(parsed, labelled, outputs), form, view)
-        return featurizer, Points(
-            Pool(rows, parsed, parser, featurizer.encoding, partial(form.of, from_files=False), positions, predictions)
-        )
+        as_inputs = partial(form.of, from_files=False)
+        return featurizer, Points(Pool(rows, parsed, parser, featurizer.encoding, as_inputs, positions, predictions))
 
     @classmethod
     def fit(cls, rows: Rows, columns: list[Column]) -> Self:
@@ -121,4 +126,5 @@ class Featurizer:
         seen = rows if self.form.has_names and not self.view else as_inputs(rows)
         parser = self.parser.with_points() if from_files else self.parser
         parsed = parser.parse(self.view(seen) if self.view else seen)
+        require_one_numbering(parsed, parser.columns, positions, self.encoding.encoders)
         return Points(Pool(rows, parsed, self.parser, self.encoding, as_inputs, positions, predictions))

@@ -66,13 +66,17 @@ class Parser(Storable):
     optional: list[str] = field(default_factory=list)  # described columns in which a blank is no fault
 
     @classmethod
-    def fit(cls, rows: Rows, columns: list[Column]) -> tuple[Self, Parsed]:
+    def fit(cls, rows: Rows, columns: list[Column], labels: Values | None = None) -> tuple[Self, Parsed]:
+        """``labels`` are as ``Kind.settle`` takes them."""
         used, frame = [column for column in columns if column.kind], as_frame(rows)
         if frame is not None and not used:
             roles = listed(f"{column.name!r} ({column.role})" for column in columns) or "there are none"
             raise InputError(f"No column can serve as a feature: {roles}. Add columns that describe each row.")
-        parser = cls(used, frame is None and are_strings(rows), list(filter(is_described, used)))
-        parsed = parser.parse(rows if frame is None else frame)
+        parser = cls(used, frame is None and are_strings(rows), [])
+        typed = parser.parse(rows if frame is None else frame).typed
+        used = [_settled(column, typed[column.name], labels) for column in used]
+        parser = replace(parser, columns=used, described=list(filter(is_described, used)))
+        parsed = Parsed(typed, parser.described)
         # As with ordinary columns, their contents decide their order. The most varied comes first.
         parser.described.sort(
             key=lambda own: (-(texts := parsed.typed[own.name]).n_unique(), str(texts[:50].to_list()))
@@ -116,6 +120,11 @@ class Parser(Storable):
                 f"These rows have {matrix.shape[1]:,} columns, and the model needs {self.width or 'some'}."
             )
         return matrix
+
+
+def _settled(column: Column, values: pl.Series, labels: Values | None) -> Column:
+    settle = kind_of(column).settle
+    return replace(column, kind=settle(values, labels)) if settle else column
 
 
 def are_strings(rows: Rows) -> bool:

@@ -1,5 +1,7 @@
 """Points: rows in every form that a surrogate may take. Each row is encoded when first needed, and then remembered."""
 
+import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +14,7 @@ from askwise.core.executor import chunks
 from askwise.core.types import Floats, Mask, Positions, Rows, Values
 from askwise.data.duplicates import row_hashes
 from askwise.features.features import Features
+from askwise.features.kinds.smiles import STRUCTURES
 from askwise.features.parser import Parsed, Parser
 from askwise.io.rows import take_rows
 
@@ -25,22 +28,31 @@ _MOST_REMEMBERED = 2**26
 
 @dataclass(frozen=True)
 class Faults:
-    """For each column with cells that cannot be read: how many there are, and the first few."""
+    """For each column with cells that cannot be read: how many there are, and the first few.
+
+    ``salts`` counts the cells of each column that were read as something less than they say.
+    """
 
     columns: dict[str, tuple[int, list[str]]] = field(default_factory=dict)
+    salts: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Faults") -> "Faults":
         columns = dict(self.columns)
         for name, (count, cells) in other.columns.items():
             before, earlier = columns.get(name, (0, []))
             columns[name] = before + count, [*earlier, *cells][:_LISTED_FAULTS]
-        return Faults(columns)
+        return Faults(columns, self.salts + other.salts)
 
     def notes(self) -> list[str]:
-        return [
+        unread = [
             f"Cannot read {name!r} in data row {listed(cells, _LISTED_FAULTS, count)}. "
             "Such rows are neither learned from nor picked."
             for name, (count, cells) in self.columns.items()
+        ]
+        return unread + [
+            f"In {name!r}, a drug's salt or hydrate counts as its parent ({count:,} of the rows). "
+            f"To keep them apart, fit with --kind {shlex.quote(f'{name}=reagent')}."
+            for name, count in self.salts.items()
         ]
 
 
@@ -151,7 +163,7 @@ class Points:
     def scaffolds(self) -> Values | None:
         """A number for each row's Murcko scaffold, in the most varied column of molecules if there is any."""
         parsed = self._pool.parsed
-        name = next((column.name for column in parsed.described if column.kind == "smiles"), None)
+        name = next((column.name for column in parsed.described if column.kind in STRUCTURES), None)
         return None if name is None else parsed.descriptions[name][self.places].get("families")
 
     def faults(self) -> Faults:
@@ -161,7 +173,9 @@ class Points:
                 first = faulty[:_LISTED_FAULTS]
                 texts = zip(first.positions, first.typed[name].to_list(), strict=True)
                 found[name] = len(faulty), [f"{row + 1} ({str(text)[:40]!r})" for row, text in texts]
-        return Faults(found)
+        with_salts = (own for own in self._pool.parsed.descriptions.values() if "salts" in own.arrays)
+        salts = Counter({own.name: int(np.count_nonzero(own[self.places].get("salts"))) for own in with_salts})
+        return Faults(found, +salts)
 
     def chunks(self) -> Iterator["Points"]:
         """Yield the points in parts small enough to predict at once."""

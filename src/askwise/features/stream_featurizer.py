@@ -15,6 +15,7 @@ from askwise.features.features import Features
 from askwise.features.featurizer import fit_encoder
 from askwise.features.kinds.kind import Encoder
 from askwise.features.kinds.variants import VariantEncoder
+from askwise.features.numbering import require_one_numbering
 from askwise.features.ordinary import Categories, number_matrix
 from askwise.features.parser import Parsed, Parser
 from askwise.features.points import Points, Pool
@@ -75,13 +76,16 @@ class StreamFeaturizer(Storable):
     @classmethod
     def fit(cls, rows: pl.DataFrame, columns: list[Column]) -> Self:
         parser, parsed = Parser.fit(rows, columns)
+        require_one_numbering(parsed, columns, None, rows=rows)
         keys = parsed.ordinary.select(pl.selectors.string())
         categories = {own.name: Categories.fit(own, more_to_come=True) for own in keys}
         sample = parser.parse(rows[generator(0, "features").permutation(rows.height)[:_STREAM_SAMPLE_ROWS]])
         return cls(parser, categories, {column.name: StreamEncoder.fit(column, sample) for column in parser.described})
 
     def transform(self, rows: pl.DataFrame, positions: Positions | None = None) -> Points:
-        return Points(Pool(rows, self.parser.parse(rows), self.parser, self._encode, pl.DataFrame, positions, None))
+        parsed, encoders = self.parser.parse(rows), {name: own.encoder for name, own in self.encoders.items()}
+        require_one_numbering(parsed, self.parser.columns, positions, encoders)
+        return Points(Pool(rows, parsed, self.parser, self._encode, pl.DataFrame, positions, None))
 
     def _encode(self, parsed: Parsed) -> Features:
         parts = [number_matrix(ordinary)] if (ordinary := parsed.ordinary).width else []

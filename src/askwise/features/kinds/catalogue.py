@@ -4,28 +4,45 @@ import polars as pl
 
 from askwise.core.errors import require_choice
 from askwise.data.columns import Column
-from askwise.features.kinds import category, date, embedding, image, mutations, number, sequence, smiles, text
+from askwise.features.kinds import (
+    category,
+    date,
+    embedding,
+    formula,
+    image,
+    mutations,
+    number,
+    sequence,
+    smiles,
+    tags,
+    text,
+)
 from askwise.features.kinds.kind import Kind, Sample
 
 # A column is of the first kind that recognises it.
 KINDS: dict[str, Kind] = {
-    module.KIND.name: module.KIND
-    for module in (
-        number,
-        date,
-        image,
-        embedding,
-        mutations,
-        smiles,
-        sequence,
-        text,
-        category,
+    kind.name: kind
+    for kind in (
+        number.KIND,
+        date.KIND,
+        image.KIND,
+        embedding.KIND,
+        mutations.KIND,
+        smiles.REACTION,
+        smiles.KIND,
+        smiles.REAGENT,
+        formula.KIND,
+        sequence.KIND,
+        tags.KIND,
+        text.KIND,
+        category.KIND,
     )
 }
 
 
 def recognise(sample: Sample) -> str:
-    return next(name for name, kind in KINDS.items() if kind.recognise(sample))
+    kinds = (tags.KIND, category.KIND) if sample.values.dtype.is_nested() else KINDS.values()
+    return next(kind.name for kind in kinds if kind.recognise(sample))
 
 
 def kind_of(column: Column) -> Kind:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from askwise.core.types import Values
 from askwise.data.columns import Column
 from askwise.features.descriptions import Descriptions
 from askwise.features.features import Features
@@ -74,3 +75,6 @@ class Kind:
     describe: Callable[[pl.Series, Column], Descriptions] | None = None
     fit: Callable[[Descriptions], Encoder] | None = None
     needs: Extra | None = None
+    # Names the kind by which the cells are read from then on, given those that a model is fitted on and their labels.
+    # A label is a number that is equal for equal results, and zero for none. A stream has more to come, and None.
+    settle: Callable[[pl.Series, Values | None], str] | None = None

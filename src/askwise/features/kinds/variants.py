@@ -17,7 +17,8 @@ from askwise.features.scaling import Scaler
 from askwise.io.libraries import RESIDUES
 from askwise.io.records import Storable
 
-MUTATION = re.compile(r"([A-Z])(\d{1,5})([A-Z*])")
+# As described: ? is a parent's letter that was not given, * a stop and - a deletion.
+MUTATION = re.compile(r"([A-Z?])(\d{1,5})([A-Z*-])")
 _FEW_SITE_COLUMNS = 96
 _MOST_ALIGNED = 5_000
 _LETTERS = 27  # A to Z, and one for a gap or a stop
@@ -55,7 +56,7 @@ def _codes(text: str) -> Values:
 
 @dataclass(frozen=True, eq=False)
 class Variants(Storable):
-    """The parent is the commonest letter at each site, or is named in each mutation. Lengths may differ."""
+    """The parent is the commonest letter at each site, or the one that mutations name there. Lengths may differ."""
 
     are_mutations: bool
     is_dna: bool
@@ -69,12 +70,18 @@ class Variants(Storable):
         letters = Counter(re.sub(r"[^A-Z]", "", "".join(texts[:2_000])))
         is_dna = sum(letters[base] for base in "ACGTUN") > 0.99 * letters.total()
         if are_mutations:
-            return cls(True, is_dna, False, 100_000, np.zeros(0, dtype=np.uint8))
+            named = {int(site): old for old, site, _ in MUTATION.findall(" ".join(texts)) if old != "?"}
+            parent = "".join(named.get(site, "?") for site in range(max(named, default=-1) + 1))
+            return cls(True, is_dna, False, 100_000, _codes(parent))
         lengths = [len(text) for text in texts] or [0]
         has_runs = max(lengths) > 8 or min(lengths) < max(lengths)
         variants = cls(False, is_dna, has_runs, min(max(lengths), _MOST_ALIGNED), np.zeros(0, dtype=np.uint8))
         columns = variants._padded(texts[:2_000] or [""]).T
         return replace(variants, parent=np.array([np.bincount(column).argmax() for column in columns], dtype=np.uint8))
+
+    @property
+    def parent_letters(self) -> dict[int, str]:
+        return {site: chr(ord("A") + code) for site, code in enumerate(self.parent.tolist()) if code < _LETTERS - 1}
 
     def describe(self, texts: list[str]) -> dict[str, Any]:
         """Return sparse changes by letter and by property, each site's beside the next's, and counts of short runs."""
