@@ -157,7 +157,8 @@ def test_a_name_keeps_its_spaces_and_commas():
     assert table.rows() == [("ethane-1,2-diol, dry", "OCCO"), ("ethyl alcohol", "CCO"), (None, "C")]
 
 
-def test_a_line_that_is_short_of_cells_keeps_its_row():
+def test_a_short_line_keeps_its_row_and_an_indented_comment_is_no_row():
+    assert read_library(" #", ".smi", "t.smi").is_empty()
     assert read_library("name\tsmiles\nm1\n", ".smi", "t.smi").to_dicts() == [{"name": "m1", "smiles": None}]
 
 

@@ -15,8 +15,8 @@ LIBRARY_SUFFIXES = (".smi", ".smiles", ".sdf", ".sd", *FASTA_SUFFIXES)
 
 _FIRST_LINES = 50
 _DELIMITERS = "\t,; "
-_SMILES_NAME = re.compile(r"(?i)\D*smiles\D*|structure")
-_EXTENSION = re.compile(r"[ \t]+(\|[^|\t]+\|)(?![^\s,;\"])")  # of CXSMILES, which has commas of its own
+_SMILES_NAME = re.compile(r"(?i)\D{0,40}smiles\D{0,40}|structure")
+_EXTENSION = re.compile(r"(?<![ \t])[ \t]++(\|[^|\t]++\|)(?![^\s,;\"])")  # of CXSMILES, which has commas of its own
 # [key=any words], or key=value with any unit of concentration. A comma between digits is part of the value.
 _FASTA_FIELD = re.compile(
     r"\[\s*+([^\[\]=]++)=([^\[\]]*+)\]"
@@ -41,7 +41,7 @@ def _rdkit(source: str) -> Any:
 
 
 def _filled_lines(text: str) -> list[str]:
-    return [line.strip(" ") for line in re.findall(r"[^\r\n]+", text) if line.strip() and not line.startswith("#")]
+    return [line.strip(" ") for line in re.findall(r"[^\r\n]+", text) if line.lstrip()[:1] not in ("", "#")]
 
 
 def smiles_header(start: str, source: str) -> str:

@@ -19,7 +19,7 @@ from askwise.features.scaling import Scaler
 
 STRUCTURES = ("smiles", "reagent", "reaction")  # the kinds that have a scaffold and a drawing
 
-_ATOM = r"\[[^\]\s]+\]|Br|Cl|[BCNOPSFI]|[bcnops]"
+_ATOM = r"\[[^\[\]\s]+\]|Br|Cl|[BCNOPSFI]|[bcnops]"
 _SMILES = re.compile(rf"({_ATOM}|->|<-|[-=#$:/\\.()%*\d])+(\s+\|.*\|)?")
 _ARROW = re.compile(r"(?<!-)>")  # -> is a dative bond
 _CHEM = Extra("rdkit", "chem")
@@ -29,7 +29,7 @@ _MOSTLY = 2 / 3
 
 
 def _is_smiles(cell: str) -> bool:
-    rings = Counter(re.findall(r"%\d\d|\d", re.sub(r"\[[^\]]*\]|\s.*", "", cell)))
+    rings = Counter(re.findall(r"%\d\d|\d", re.sub(r"\[[^\[\]]*\]|\s.*", "", cell)))
     closes = all(count % 2 == 0 for count in rings.values()) and cell.count("(") == cell.count(")")
     return bool(closes and _SMILES.fullmatch(cell) and re.search(_ATOM, cell))
 
