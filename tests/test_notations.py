@@ -44,6 +44,8 @@ def scan(slipped=(), parent=PARENT):
         ("x", [f"{site}{new}" for site, new in product(range(70, 80), RESIDUES)], "mutations"),
         ("x", [f"{new}{site}" for site, new in product(range(1, 13), RESIDUES)], "mutations"),
         ("mutant", ["WT", "78A", "78K_90A", "12M"], "mutations"),
+        ("mutant", [f"{site}A" for site in range(2, 60)], "mutations"),
+        ("mutagen", ["1", "2M", "5M"], "number"),
         ("x", ["p.Ala24Gly", "p.Ala24Ter", "p.[Ala24Cys;Leu56Pro]"], "mutations"),
         ("x", scan(range(40)), "mutations"),
         ("x", OXIDES, "formula"),

@@ -23,11 +23,11 @@ from askwise.features.kinds.kind import Kind, Sample
 KINDS: dict[str, Kind] = {
     kind.name: kind
     for kind in (
+        mutations.KIND,  # before numbers, since 78A could be a current
         number.KIND,
         date.KIND,
         image.KIND,
         embedding.KIND,
-        mutations.KIND,
         smiles.REACTION,
         smiles.KIND,
         smiles.REAGENT,

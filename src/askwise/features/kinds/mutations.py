@@ -40,20 +40,24 @@ def _changes(cell: str) -> list[Change] | None:
 
 
 def _are_mutations(sample: Sample) -> bool:
+    some = sample.values.gather_every(len(sample.values) // 1_000 + 1)
+    if some.dtype != pl.String or not some.str.contains(r"^\D*[A-Za-z]\d|\d[A-Za-z]\b|\d\*").any():
+        return False
     changed = [cell for cell in sample.cells if not _WILD_TYPE.fullmatch(cell)]
     read = [changes for cell in changed if (changes := _changes(cell))]
     if not read or len(read) < 0.9 * len(changed):
         return False
     changes = [change for own in read for change in own]
     whole = [change for change in changes if change[1] != "?"]
-    is_named = bool(re.search("mut|variant|subst(?!rate|ance)", sample.name))
+    is_sure = bool(re.search("mut(ant|ation|s?(?![a-z]))", sample.name))
+    is_named = is_sure or bool(re.search("mut|variant|subst(?!rate|ance)", sample.name))
     if 2 * len(whole) > len(changes):
-        return _share_a_parent(whole, is_named, "mut" in sample.name)
+        return _share_a_parent(whole, is_named, is_sure)
     if ID_NAME.search(sample.values.name) or any(re.search(r"(?<!\d)0\d", cell) for cell in changed):
         return False
     letters, sites = {new for *_, new in changes}, {site for site, *_ in changes}
     is_scan = len(letters) >= _TELLING_LETTERS and len(set(changes)) >= 1.5 * len(sites)
-    is_told = "mut" in sample.name or (is_named and len(letters) > 3)
+    is_told = is_sure or (is_named and len(letters) > 3)
     return letters <= {*RESIDUES, "*", "-"} and (is_scan or is_told)
 
 
