@@ -18,7 +18,7 @@ for line in sys.stdin:
     row = json.loads(line)
     with open("calls.txt", "a") as log:
         print(row["name"], file=log)
-    calls, trouble = len(open("calls.txt").readlines()), sys.argv[1:]
+    calls, trouble = len(open("calls.txt").readlines()), open("trouble.txt").read().split()
     if trouble and int(trouble[1]) <= calls <= int(trouble[2]):
         if trouble[0] == "kill":
             os.kill(os.getppid(), signal.SIGKILL)
@@ -54,7 +54,9 @@ def calls():
 
 
 def teacher(*trouble):
-    return "--teacher", " ".join([Path(sys.executable).as_posix(), "teacher.py", *map(str, trouble)])
+    """The trouble is not in the command, as another command is another teacher."""
+    Path("trouble.txt").write_text(" ".join(map(str, trouble)))
+    return "--teacher", f'"{sys.executable}" teacher.py'
 
 
 def process(*words, prelude="", **options):
@@ -111,10 +113,10 @@ def test_a_killed_and_resumed_run_ends_where_an_unbroken_one_does_and_pays_once(
 @pytest.mark.parametrize("trouble", ["crash", "hang", "words", "text", "infinite"])
 def test_a_teacher_that_keeps_failing_stops_the_run_and_loses_no_answer(lab, trouble):
     run = lab("stream in.csv --target y -o out.csv --timeout 0.5", *teacher(trouble, 21, 99))
-    assert run.refused("3 failures in a row")
+    assert run.refused("8 failures in a row")
     assert pl.read_csv("out.csv")["y"].count() == 20
     assert lab("stream in.csv --target y -o out.csv", *teacher()).refused("holds results")
-    assert len(calls()) == 23
+    assert len(calls()) == 28
 
 
 @pytest.mark.parametrize("trouble", ["crash", "none"])
@@ -125,7 +127,7 @@ def test_one_failure_costs_one_row(lab, trouble):
 
 
 def test_a_stopped_runs_answers_are_learned_even_if_its_rows_never_come_again(lab):
-    assert lab("stream in.csv --target y --budget 0.5 --state s.db", *teacher("crash", 101, 103)).status == 2
+    assert lab("stream in.csv --target y --budget 0.5 --state s.db", *teacher("crash", 101, 999)).status == 2
     predicted = lab("predict in.csv --state s.db").table
     assert error(predicted, "askwise_prediction") < 0.2
     inputs(50, seed=1).write_csv("next.csv")

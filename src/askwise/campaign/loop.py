@@ -1,7 +1,7 @@
 """Closing the loop for a solver: ask, call the teacher on several workers, and tell each answer as it comes."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,8 +19,9 @@ from askwise.campaign.state import State
 from askwise.core.errors import InputError
 from askwise.core.progress import notify
 from askwise.report.status import Status
-from askwise.teacher.messages import question_of, questions_for
+from askwise.teacher.messages import Question, question_of, questions_for
 from askwise.teacher.runner import Runner, Teacher
+from askwise.teacher.watch import CHECKS
 
 _LEAST_TEST_ROWS = 8
 
@@ -30,14 +31,23 @@ def run_campaign(
 ) -> str:
     """Return why it stopped. ``next_round`` records so many asks. Rows that a killed run left pending come first."""
     with closing(Runner(teacher, request.workers, timeout)) as runner, _only_run(cache.path):
+        put, left_over = set[tuple[int, int]](), _waiting(state := cache.state())
+        if answered := _answered(state):
+            runner.watch.fallback = partial(_questions, cache, state, answered)
+        else:
+            # These may be the very rows that stopped the last run, so new ones get their chance too.
+            runner.watch.patience += len(left_over)
         while True:
             history = (state := cache.state()).history
-            if waiting := {row: number for row, number in history.pending.items() if history.rounds[number].by_run}:
-                _put(runner, cache, state, waiting)
+            if waiting := [ask for ask in _waiting(state) if ask not in put]:
+                put.update(waiting)
+                runner.ask(_questions(cache, state, waiting))
+                runner.interruption.raise_if_come()
                 continue
             status, controls = status_of(state), len(state.settings.controls)
             calls = sum(len(own.asks) for own in history.rounds.values() if own.by_run)
             if reason := _reason_to_stop(request, status, calls + controls):
+                runner.finish()
                 return reason
             # Small batches learn the most from each call, and larger ones keep every worker busy.
             measured, workers = status.counts["measured"], request.workers
@@ -59,27 +69,39 @@ def _reason_to_stop(request: RunRequest, status: Status, calls: int) -> str | No
     return None if status.counts["candidates"] else "no candidates are left"
 
 
-def _put(runner: Runner, cache: Cache, state: State, rounds: Mapping[int, int]) -> None:
-    """Call the teacher on these rows, each of which is given with its round."""
+def _waiting(state: State) -> list[tuple[int, int]]:
+    """Return each row, with its round, that a run asked for and that has no result."""
+    return [(row, number) for row, number in state.history.pending.items() if state.history.rounds[number].by_run]
+
+
+def _answered(state: State) -> list[tuple[int, int]]:
+    """Return the last rows, with their rounds, that the teacher of an earlier run answered."""
+    answers = state.history.answers(state.settings.targets[0])
+    by_run = [number for number, own in state.history.rounds.items() if own.by_run]
+    return answers.filter(pl.col("round").is_in(by_run)).select("row", "round").tail(CHECKS).rows()
+
+
+def _questions(cache: Cache, state: State, asks: list[tuple[int, int]]) -> list[Question]:
     settings, targets = state.settings, list(state.settings.targets)
-    table = questions_for(state.table.plain[[row - 1 for row in rounds]], list(settings.columns), targets)
-    questions = {row: question_of(table, place) for place, row in enumerate(rounds)}
+    table = questions_for(state.table.plain[[row - 1 for row, _ in asks]], list(settings.columns), targets)
     task = next(iter(settings.tasks.values()), None)
-    runner.ask_all(questions, targets, task, partial(_record, cache, targets, rounds))
+    return [
+        Question(row, question_of(table, place), targets, task, partial(_record, cache, targets, row, round))
+        for place, (row, round) in enumerate(asks)
+    ]
 
 
-def _record(cache: Cache, targets: list[str], rounds: Mapping[int, int], answers: dict[int, Any]) -> None:
+def _record(cache: Cache, targets: list[str], row: int, round: int, label: Any) -> None:
     events = []
-    for row, label in answers.items():
-        for name, value in zip(targets, label if isinstance(label, list) else [label] * len(targets), strict=True):
-            kind, text = ("failure", None) if value is None else ("answer", str(value))
-            number = float(value) if type(value) in (int, float) else None
-            events.append(Event(kind, row, rounds[row], name, text, number))
+    for name, value in zip(targets, label if isinstance(label, list) else [label] * len(targets), strict=True):
+        kind, text = ("failure", None) if value is None else ("answer", str(value))
+        number = float(value) if type(value) in (int, float) else None
+        events.append(Event(kind, row, round, name, text, number))
     with cache.writing() as ledger:
         settings = Settings.from_stored(ledger.mark().settings)
         ledger.append(events)
         # JSON tells 2.0 from 2, and a float is taken for a measurement.
-        if not settings.tasks and any(isinstance(label, float | list) for label in answers.values()):
+        if not settings.tasks and isinstance(label, float | list):
             ledger.set(replace(settings, tasks=dict.fromkeys(targets, "regression")).stored())
 
 

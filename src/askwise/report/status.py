@@ -49,10 +49,10 @@ def status_lines(status: Status) -> list[str]:
     ]
 
 
-def status_text(status: Status) -> str:
+def status_text(status: Status, advises: bool = True) -> str:
     """Return the whole status for a terminal, in which no cell can act as a control code."""
     rounds = status.rounds.with_columns(pl.col(pl.Float64).round_sig_figs(4)).tail(20)
-    parts = [*status_lines(status), status.advice]
+    parts = [*status_lines(status), *[status.advice] * advises]
     for title, table in ("Rounds:", rounds), ("The best rows so far:", status.best):
         names = [values.name for values in table if values.count() and not values.dtype.is_nested()]
         names = names if len(names) <= 9 else list(dict.fromkeys([*names[:5], status.target, names[-1]]))

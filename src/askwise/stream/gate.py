@@ -19,7 +19,7 @@ _WINDOW_LABELS = 16
 # This share of a budget goes to rows at random, which finds what the model is sure of and wrong about.
 _EXPLORATION = 1 / 16
 _FENCE = 100
-_GOLDEN = (5**0.5 - 1) / 2
+_GOLDEN, _SILVER = (5**0.5 - 1) / 2, 2**0.5 - 1
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,17 @@ class Gate(Stated):
         next_power = 1 << self.seen.bit_length()
         return min(next_power - self.seen, _REFRESH_ROWS - self.seen % _REFRESH_ROWS)
 
+    @property
+    def is_spent(self) -> bool:
+        return self.limits.max_calls is not None and self.asked >= self.limits.max_calls
+
     def outside(self, scores: Any, ordinary: float) -> Mask:
         """Say which rows would be out of the domain if they came now."""
         return self._within_bounds(scores, np.full(len(scores), self.seen + 1), ordinary)[1]
+
+    def admits(self, failures: Positions) -> Mask:
+        """Say which of the next rows may be asked about. Among n failures one row in n may, to find where they end."""
+        return np.asarray((self.phase + _SILVER * (self.seen + np.arange(len(failures)))) % 1 * failures < 1)
 
     def decide(
         self, scores: Floats | None, ordinary: float, reach: Floats | None, askable: Mask, to_come: int | None
@@ -101,7 +109,7 @@ class Gate(Stated):
                 # A model that is wrongly sure of itself would otherwise never find out.
                 is_due = times - self.last_asked > 20 + self.seen // _REFRESH_ROWS * _REFRESH_ROWS / 20
                 wanted &= is_due | ~np.all(reach <= limits.tolerance, axis=1)
-        asks = bool(wanted.any()) and (limits.max_calls is None or self.asked < limits.max_calls)
+        asks = bool(wanted.any()) and not self.is_spent
         count = int(wanted.argmax()) + 1 if asks else len(scores)
         self._record(scores[:count], asks)
         return asks, outside[:count]

@@ -18,8 +18,8 @@ from askwise.data.targets import read_target
 from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
-from askwise.io.headers import loose
 from askwise.io.records import Storable
+from askwise.problem.opening import Spelling
 from askwise.problem.stated import find_all, stated_roles, target_names
 from askwise.stream.columns import describe_first_rows
 
@@ -60,11 +60,9 @@ class Layout(Storable):
     def names(self) -> list[str]:
         return [*self.targets, *(column.name for column in self.columns)]
 
-    def plain(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def plain(self, frame: pl.DataFrame, source: Path) -> pl.DataFrame:
         """Spell the names as the first rows did, and write the numbers plainly."""
-        known = {loose(name): name for name in self.names}
-        renamed = {name: known[loose(name)] for name in frame.columns if known.get(loose(name), name) not in frame}
-        return with_plain_numbers(frame.rename(renamed), self.roles, self.decimal)
+        return with_plain_numbers(Spelling(self.names, source, lambda: self.columns)(frame), self.roles, self.decimal)
 
     def encode(self, plain: pl.DataFrame, start: int = 0) -> tuple[Floats, Mask]:
         """Return the rows as numbers, and which cannot be read. ``start`` is the first one's place in its table."""

@@ -10,6 +10,7 @@ from askwise.features.ordinary import Categories
 from askwise.features.parser import Parser
 from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io.records import Storable
+from askwise.stream.failures import FailedRegions
 from askwise.stream.gate import Gate, Limits
 from askwise.stream.layout import Layout
 from askwise.stream.pending import Spread
@@ -63,7 +64,7 @@ def _progress(old: dict[str, Any]) -> StreamProgress:
         for own in models
     ]
     tally = Tally(old["_scored"], old["_missed"], old["out_of_domain"])
-    return StreamProgress(old["gate"], tally, filters, committee["dealt"], assessor["label_spread"])
+    return StreamProgress(old["gate"], tally, filters, committee["dealt"], assessor["label_spread"], FailedRegions())
 
 
 def _read(tree: Any, arrays: list[Values]) -> Any:

@@ -57,11 +57,14 @@ class OpenedTable:
         else:
             head = _read(table, expected)
             frames, total = iter(()), head.height
-        if layout is None or (targets and stream is None and not state.unlearned()):
+        if layout is None or (targets and stream is None and not state.last_labels(1)):
             layout = Layout.fit(without_own(head), targets, reading, bool(teacher), str(table.parent.resolve()))
         _require_targets(targets, layout)
         return cls(
-            TableRun(layout.for_table(table), stream, recipe, state, teacher), chain([head], frames), total, stored
+            TableRun(layout.for_table(table), stream, recipe, state, teacher, table),
+            chain([head], frames),
+            total,
+            stored,
         )
 
     def results(self, labelled: Path | None) -> Iterator[tuple[pl.DataFrame, Passage]]:
@@ -70,7 +73,7 @@ class OpenedTable:
         if any(run.recipe.get(name) != self.stored.get(name) for name in LIMITS):
             run.state.forget_results()
         if labelled:
-            run.warm_up(without_own(read_examples(labelled, run.layout.targets, [])))
+            run.warm_up(without_own(read_examples(labelled, run.layout.targets, [])), labelled)
         return run.run(self.frames, self.total)
 
 
@@ -80,17 +83,19 @@ def forecast_tables(
     """Return the run that the state at ``path`` holds, the tables' rows as typed, and its predictions for them."""
     with closing(State(path, read_only=True)) as state:
         recipe, layout, stream = state.load()
-        if layout is None or (stream is None and not state.unlearned()):
+        if layout is None or (stream is None and not state.last_labels(1)):
             raise InputError(f"{path} holds no model yet. Run `askwise stream` with it first.")
-        run = TableRun(replace(layout, decimal=decimal or layout.decimal), stream, recipe, state, None)
-        stream = run.learn_leftovers()
+        run = TableRun(replace(layout, decimal=decimal or layout.decimal), stream, recipe, state, None, path)
+        run.learn_leftovers()
     _require_targets(targets, layout)
     frames = [without_own(_read(table, layout.names)) for table in tables]
     parts = [
-        run.layout.for_table(table).encode(run.layout.plain(frame)) for table, frame in zip(tables, frames, strict=True)
+        run.layout.for_table(table).encode(run.layout.plain(frame, table))
+        for table, frame in zip(tables, frames, strict=True)
     ]
     rows, unreadable = map(np.concatenate, zip(*parts, strict=True))
-    passage = stream.forecast(replace(Encoded.of_numbers(rows), unreadable=unreadable), level)
+    assert run.stream is not None
+    passage = run.stream.forecast(replace(Encoded.of_numbers(rows), unreadable=unreadable), level)
     return run, pl.concat(frames, how="diagonal_relaxed"), passage
 
 

@@ -11,7 +11,7 @@ _NEAR = 0.03
 _FEW_ROWS = 8
 
 
-def _flat(rows: Rows) -> Floats:
+def flat_rows(rows: Rows) -> Floats:
     values = rows.toarray() if sparse.issparse(rows) else rows.reshape(len(rows), -1)
     return np.asarray(np.nan_to_num(values.astype(float), copy=False))
 
@@ -44,15 +44,15 @@ class Pending:
 
     def notice(self, rows: Rows) -> None:
         """Learn how far apart rows usually are."""
-        self.spread.add(_flat(rows))
+        self.spread.add(flat_rows(rows))
 
     def add(self, row: Rows, expected: object) -> None:
-        self.rows = np.vstack([self.rows, _flat(row)]) if len(self) else _flat(row)
+        self.rows = np.vstack([self.rows, flat_rows(row)]) if len(self) else flat_rows(row)
         self.expected.append(expected)
 
     def remove(self, row: Rows) -> tuple[bool, object]:
         """Return whether this row was pending, and if so what was expected."""
-        if not len(self) or not len(matches := np.flatnonzero(np.all(self.rows == _flat(row), axis=1))):
+        if not len(self) or not len(matches := np.flatnonzero(np.all(self.rows == flat_rows(row), axis=1))):
             return False, None
         self.rows = np.delete(self.rows, matches[0], axis=0)
         return True, self.expected.pop(matches[0])
@@ -65,4 +65,4 @@ class Pending:
         variance = spread.variance + (spread.count < _FEW_ROWS) * np.mean(spread.mean**2) / 100
         weights = (variance > 0) / np.maximum(variance, 1e-300)
         limit = 2 * _NEAR**2 * np.count_nonzero(variance)
-        return np.array([((self.rows - row) ** 2 @ weights).min() <= limit for row in _flat(rows)])
+        return np.array([((self.rows - row) ** 2 @ weights).min() <= limit for row in flat_rows(rows)])

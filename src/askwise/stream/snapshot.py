@@ -6,6 +6,7 @@ from typing import Any, Self
 from askwise.core.results import Passage
 from askwise.core.types import Positions, Values
 from askwise.io.records import Storable
+from askwise.stream.failures import FailedRegions
 from askwise.stream.gate import Gate
 from askwise.stream.layout import Layout
 from askwise.stream.pending import Spread
@@ -48,16 +49,18 @@ class StreamProgress(Storable):
     filters: list[LearnedFilter | None]  # the model's, and then those of the committee
     dealt: int  # how many labels the committee has had
     label_spread: Spread
+    failed_regions: FailedRegions
 
     @classmethod
     def of(cls, stream: Stream) -> Self:
         assessor = stream.assessor
         filters, dealt = list(map(LearnedFilter.of, assessor.students)), getattr(assessor.committee, "dealt", 0)
-        return cls(stream.gate, stream.tally, filters, dealt, assessor.label_spread)
+        return cls(stream.gate, stream.tally, filters, dealt, assessor.label_spread, stream.failed_regions)
 
     def restore(self, stream: Stream) -> Stream:
         assessor = stream.assessor
         stream.gate, stream.tally, assessor.label_spread = self.gate, self.tally, self.label_spread
+        stream.failed_regions = self.failed_regions
         if assessor.committee:
             assessor.committee.dealt = self.dealt
         for student, learned in zip(assessor.students, self.filters, strict=True):
@@ -84,6 +87,9 @@ class SavedRows(Storable):
 
     hashes: Values
     passage: Passage
+
+    def head(self, count: int) -> "SavedRows":
+        return SavedRows(self.hashes[:count], self.passage.take(slice(count)))
 
     def state(self) -> dict[str, Any]:
         return {"hashes": self.hashes, **{name: getattr(self.passage, name) for name in _RESULTS}}

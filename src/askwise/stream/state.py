@@ -1,6 +1,5 @@
 """The state file: an SQLite database with every answer, the latest snapshot, and the current input's results."""
 
-import hashlib
 import io
 import json
 import sqlite3
@@ -25,34 +24,46 @@ from askwise.stream.stream import Stream
 FORMAT_VERSION = 2
 _APPLICATION = int.from_bytes(STREAM_ID)
 _BLOB_BYTES = 2**26
+_NO_END = 2**62
+_ANSWER_TABLES = (
+    "CREATE TABLE answers (question TEXT, label TEXT, row TEXT, position INTEGER, learned INTEGER, current INTEGER)",
+    "CREATE UNIQUE INDEX current_answers ON answers (position) WHERE current",
+    "CREATE TABLE teacher (command BLOB, code BLOB)",
+)
 _SCHEMA = f"""
 BEGIN EXCLUSIVE;
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE answers (
-    fingerprint BLOB PRIMARY KEY, question TEXT, label TEXT, row TEXT, position INTEGER, learned INTEGER
-);
+{";".join(_ANSWER_TABLES)};
 CREATE TABLE snapshot (part INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE results (start INTEGER PRIMARY KEY, data BLOB);
 COMMIT;
+"""
+# Version 1 did not say which run an answer came from. The last run's follow the last step back in position.
+_ANSWERS_FROM_VERSION_1 = """
+INSERT INTO answers (rowid, question, label, row, position, learned, current)
+SELECT rowid, question, label, row, position, learned, rowid >= (
+    SELECT coalesce(max(number), 0)
+    FROM (SELECT rowid AS number, position <= lag(position) OVER (ORDER BY rowid) AS steps_back FROM old_answers)
+    WHERE steps_back
+) FROM old_answers
 """
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    fingerprint: bytes
-    label: Any
+    question: dict[str, Any]
+    label: Any  # None for a row on which the teacher failed
     row: Floats
     position: int
-
-
-def fingerprint(question: dict[str, Any]) -> bytes:
-    return hashlib.sha256(json.dumps(question, sort_keys=True).encode()).digest()
+    number: int | None = None  # its place in the file
 
 
 class State:
     """An answer is on disk before it is used. Without a path, all this is kept in memory.
 
+    Only the answers of the latest run are ``current``. What ends that run reaches the disk with the next answer
+    or save, so that a mistyped teacher ends nothing.
     A file of version 1 is read as it is, and becomes one of the present version with the first save.
     """
 
@@ -75,26 +86,43 @@ class State:
     def close(self) -> None:
         self._db.close()
 
-    def label_of(self, fingerprint: bytes) -> Any:
-        """Return the answer to this question, or None if it has not been answered."""
-        with self._guarded():
-            found = self._db.execute("SELECT label FROM answers WHERE fingerprint = ?", (fingerprint,)).fetchone()
-        return json.loads(found[0]) if found else None
+    def answers_between(self, start: int, stop: int | None) -> list[Answer]:
+        """Return the current answers at these positions."""
+        return self._answers("current AND position >= ? AND position < ? ORDER BY position", start, stop or _NO_END)
 
-    def record(self, answer: Answer, question: dict[str, Any]) -> None:
-        texts = map(json.dumps, (question, answer.label, answer.row.tolist()))
-        with self._guarded(), self._db:
-            self._db.execute(
-                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, 0)", (answer.fingerprint, *texts, answer.position)
-            )
+    def last_labels(self, count: int) -> list[Answer]:
+        return self._answers("label != 'null' ORDER BY rowid DESC LIMIT ?", count)
 
     def unlearned(self) -> list[Answer]:
         """Return the answers that came after the snapshot."""
+        return self._answers("NOT learned ORDER BY rowid")
+
+    def record(self, answer: Answer) -> None:
+        texts = map(json.dumps, (answer.question, answer.label, answer.row.tolist()))
+        with self._guarded(), self._db:
+            self._db.execute("INSERT INTO answers VALUES (?, ?, ?, ?, 0, 1)", (*texts, answer.position))
+
+    def retire_answers(self, start: int) -> None:
+        """The answers from this position on belong to an earlier run, and are not handed out again."""
         with self._guarded():
-            found = self._db.execute(
-                "SELECT fingerprint, label, row, position FROM answers WHERE NOT learned ORDER BY rowid"
-            )
-            return [Answer(key, json.loads(label), np.array(json.loads(row)), at) for key, label, row, at in found]
+            self._db.execute("UPDATE answers SET current = 0 WHERE current AND position >= ?", (start,))
+
+    def replace_teacher(self, command: bytes, code: bytes) -> bool:
+        """Store a teacher's digests, and return whether the state is known to have had another."""
+        with self._guarded():
+            known = self._db.execute("SELECT command, coalesce(code, ?) FROM teacher", (code,)).fetchone()
+            self._db.execute("INSERT OR REPLACE INTO teacher (rowid, command, code) VALUES (1, ?, ?)", (command, code))
+        return known not in (None, (command, code))
+
+    def allow_mending(self) -> None:
+        """The teacher has stopped working, so a change to its code will not make it another."""
+        with self._guarded():
+            # Anything unwritten is from a teacher that has not answered once.
+            if self._db.in_transaction:
+                self._db.rollback()
+            else:
+                with self._db:
+                    self._db.execute("UPDATE teacher SET code = NULL")
 
     def load(self) -> tuple[dict[str, Any], Layout | None, Stream | None]:
         """Return the recipe, the layout and the stream that were saved last, each empty if there is none."""
@@ -116,27 +144,42 @@ class State:
         with self._guarded(), self._db:
             self._db.execute("DELETE FROM results")
 
+    def cut_results(self, start: int, kept: SavedRows | None) -> None:
+        """Replace all the results from ``start`` on."""
+        with self._guarded():
+            self._replace_results({start: kept} if kept else {}, start)
+
     def save(self, snapshot: StreamSnapshot, results: dict[int, SavedRows], unlearned: list[Answer]) -> None:
         """Replace the snapshot, and any results from the first of these on, all at once."""
         data = memoryview(_packed(snapshot))
         with self._guarded(), self._db:
             self._db.execute("DELETE FROM snapshot")
             if self._is_version_1:
-                self._upgrade_results()
+                self._upgrade()
             self._db.executemany(
                 "INSERT INTO snapshot (data) VALUES (?)", ((data[part],) for part in chunks(len(data), _BLOB_BYTES))
             )
-            self._db.execute("DELETE FROM results WHERE start >= ?", (min(results, default=2**62),))
-            self._db.executemany(
-                "INSERT INTO results VALUES (?, ?)", ((at, _packed(part)) for at, part in results.items())
-            )
+            self._replace_results(results, min(results, default=_NO_END))
             self._db.execute("UPDATE answers SET learned = 1 WHERE NOT learned")
-            self._db.executemany(
-                "UPDATE answers SET learned = 0 WHERE fingerprint = ?", ((a.fingerprint,) for a in unlearned)
-            )
+            self._db.executemany("UPDATE answers SET learned = 0 WHERE rowid = ?", ((a.number,) for a in unlearned))
         self._is_version_1 = False
 
-    def _upgrade_results(self) -> None:
+    def _answers(self, condition: str, *values: int) -> list[Answer]:
+        with self._guarded():
+            query = f"SELECT question, label, row, position, rowid FROM answers WHERE {condition}"
+            return [
+                Answer(json.loads(question), json.loads(label), np.array(json.loads(row)), position, number)
+                for question, label, row, position, number in self._db.execute(query, values)
+            ]
+
+    def _replace_results(self, results: dict[int, SavedRows], start: int) -> None:
+        self._db.execute("DELETE FROM results WHERE start >= ?", (start,))
+        self._db.executemany("INSERT INTO results VALUES (?, ?)", ((at, _packed(own)) for at, own in results.items()))
+
+    def _upgrade(self) -> None:
+        self._db.execute("ALTER TABLE answers RENAME TO old_answers")
+        for statement in *_ANSWER_TABLES, _ANSWERS_FROM_VERSION_1, "DROP TABLE old_answers":
+            self._db.execute(statement)
         for (start,) in self._db.execute("SELECT start FROM results").fetchall():
             self._db.execute("UPDATE results SET data = ? WHERE start = ?", (_packed(self.results(start)), start))
         self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

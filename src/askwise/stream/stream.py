@@ -11,13 +11,14 @@ from askwise.core.executor import chunks
 from askwise.core.options import Reading, with_options
 from askwise.core.results import Passage
 from askwise.core.seeds import generator
-from askwise.core.types import Floats, Mask, Rows, Values
+from askwise.core.types import Floats, Mask, Positions, Rows, Values
 from askwise.io.frames import as_values
 from askwise.io.records import Storable
 from askwise.io.rows import join_rows
 from askwise.stream.assessor import Assessment, Assessor
 from askwise.stream.committee import Committee
 from askwise.stream.criteria import default_criterion
+from askwise.stream.failures import FailedRegions
 from askwise.stream.gate import Bound, Gate, Limits
 from askwise.stream.pending import Pending
 from askwise.stream.rows import Encoded, RowReader, stretches, unreadable_passage
@@ -107,7 +108,7 @@ class Stream:
         self._reader, self._pending = RowReader(model, Reading.of(options)), Pending()
         self._batch, self._level, self._seed = batch, level, seed
         self._waiting: list[tuple[Rows, Values]] = []
-        self._updates, self.tally = 0, Tally()
+        self._updates, self.tally, self.failed_regions = 0, Tally(), FailedRegions()
         self.last: Passage | None = None
         self.answers: list[tuple[Rows, Any]] = []
         if labelled is not None:
@@ -131,7 +132,7 @@ class Stream:
 
     @property
     def out_of_domain(self) -> int:
-        """How many rows were beyond the upper bound."""
+        """How many rows were beyond the upper bound, or where the teacher keeps failing."""
         return self.tally.out_of_domain
 
     @property
@@ -155,7 +156,7 @@ class Stream:
             return False
         self._pending.notice(rows)
         is_scored, view = self._is_past_warmup(), self.assessor.assess(rows, self._level)
-        self.last, asks = self._decide(view, 0, ~self._pending.holds(rows), None)
+        self.last, asks = self._decide(view, 0, *self._openings(rows), None)
         if asks:
             self._pending.add(rows, self.last if is_scored else None)
         return asks
@@ -223,7 +224,9 @@ class Stream:
         readable = rows.values[~rows.unreadable] if rows.unreadable.any() else rows.values
         for part in chunks(readable.shape[0], 1_024) if readable.shape[0] else ():
             view = self.assessor.assess(readable[part], level)
-            parts.append(replace(view.passage, out_of_domain=self.gate.outside(view.scores, view.ordinary)))
+            is_failing = self._failures_around(readable[part]) > 0
+            outside = self.gate.outside(view.scores, view.ordinary) | is_failing
+            parts.append(replace(view.passage, out_of_domain=outside))
         if parts and not rows.unreadable.any():
             return Passage.join(parts)
         passage = Passage.join([*parts, unreadable_passage(int(rows.unreadable.sum()))])
@@ -247,16 +250,20 @@ class Stream:
             gap = max(self.seen // (self.asked + 1), self.seen - self.gate.last_asked) + 1
             first, part = start, slice(start, start + min(gap * (self._batch - len(self._waiting)), _MOST_ROWS))
             view, updates = self.assessor.assess(rows[part], self._level), self._updates
-            is_open = askable[part] & ~self._pending.holds(rows[part])
+            is_open, failures = self._openings(rows[part])
+            is_open &= askable[part]
             while start - first < len(is_open) and self._updates == updates:
                 is_scored, left = self._is_past_warmup(), None if to_come is None else to_come + count - start
-                passage, asks = self._decide(view, start - first, is_open, left)
+                passage, asks = self._decide(view, start - first, is_open, failures, left)
                 start += len(passage)
                 if asks:
                     labels = read_label(teacher(start - 1, encoded.given(start - 1)), self._student.classify)
                     if labels is not None:
                         self._learn(rows[start - 1 : start], labels, encoded.given(start - 1))
                         self._score(passage if is_scored else None, labels)
+                    else:
+                        self.failed_regions.add_failed(rows[start - 1 : start])
+                        self._updates += 1
                     passage = passage.ending_in(labels, self._student.classify)
                 yield passage
 
@@ -273,11 +280,24 @@ class Stream:
     def _is_past_warmup(self) -> bool:
         return self.gate.asked >= self.gate.warmup and self._student.is_trained
 
-    def _decide(self, view: Assessment, start: int, askable: Mask, to_come: int | None) -> tuple[Passage, bool]:
+    def _failures_around(self, rows: Rows) -> Positions:
+        # Stated bounds are the paper's rule, which is followed to the letter.
+        is_literal = self.gate.limits.bounds is not None
+        return np.zeros(rows.shape[0], dtype=np.intp) if is_literal else self.failed_regions.failures_around(rows)
+
+    def _openings(self, rows: Rows) -> tuple[Mask, Positions]:
+        """Return which of the next rows may be asked about, and how many failures lie around each."""
+        failures = self._failures_around(rows)
+        return ~self._pending.holds(rows) & self.gate.admits(failures), failures
+
+    def _decide(
+        self, view: Assessment, start: int, askable: Mask, failures: Positions, to_come: int | None
+    ) -> tuple[Passage, bool]:
         """Return the rows from ``start`` up to the first question, and whether there is one."""
         part = slice(start, start + self.gate.horizon)
         scores, reach = (None if values is None else values[part] for values in (view.scores, view.reach))
         asks, outside = self.gate.decide(scores, view.ordinary, reach, askable[part], to_come)
+        outside = outside | (failures[part][: len(outside)] > 0)
         self.tally.out_of_domain += int(np.count_nonzero(outside))
         return replace(view.passage.take(slice(start, start + len(outside))), out_of_domain=outside), asks
 
@@ -303,6 +323,7 @@ class Stream:
 
     def _teach(self, rows: Rows, labels: Values) -> None:
         self.assessor.teach(rows, labels)
+        self.failed_regions.add_labelled(rows)
         self._updates += 1
         if self._reader.names and self._student.has_filter and not self._reader.featurizer:
             self.model.feature_names_in_ = np.array(self._reader.names, dtype=object)

@@ -1,6 +1,8 @@
 """What a teacher is sent, and how its answer is read."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,20 @@ from askwise.io.writing import flat_cells
 
 class TeacherError(AskwiseError):
     """The teacher failed, hung, or answered nonsense."""
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """One row for a teacher. A label of None says that the row has none."""
+
+    row: int  # from 1
+    cells: dict[str, Any]
+    targets: list[str]
+    task: str | None
+    keep: Callable[[Any], None] = lambda label: None  # stores the label
+
+    def read(self, answer: Any) -> Any:
+        return label_in(answer, self.targets, self.task)
 
 
 def questions_for(plain: pl.DataFrame, columns: list[Column], targets: list[str]) -> pl.DataFrame:

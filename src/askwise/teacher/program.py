@@ -3,90 +3,119 @@
 import contextlib
 import json
 import os
-import re
-import shlex
 import signal
 import subprocess
 import sys
 import threading
-from queue import Empty, Queue
+from queue import Queue
 from typing import IO, Any
 
+import psutil  # type: ignore[import-untyped]
+
 from askwise.core.errors import InputError
+from askwise.teacher.command import Command
 from askwise.teacher.messages import TeacherError
+from askwise.teacher.serve import CANNOT_LOAD, ERROR_KEY
 
 _LONGEST_ANSWER = 2**20
-_FUNCTION = re.compile(r"[\w.]+:[\w.]+")
 _GRACE_SECONDS = 2
 
 
 class Program:
-    """Starts at the first question, and again after a failure. ``module:function`` names a Python function."""
+    """Starts at the first question, and again whenever it has left. Any thread may ``kill`` it, which is final."""
 
-    def __init__(self, command: str, timeout: float | None) -> None:
-        try:
-            words = shlex.split(command, posix=os.name != "nt")
-        except ValueError as error:
-            raise InputError(f"Cannot split the teacher's command {command!r}: {error}.") from error
-        if not words or (timeout is not None and not 0 < timeout < 1e9):
-            raise InputError("--teacher takes a command or module:function, and --timeout a number of seconds.")
-        is_function = _FUNCTION.fullmatch(command)
-        self._words = [sys.executable, "-m", "askwise.teacher.serve", command] if is_function else words
-        self._timeout = timeout
+    def __init__(self, command: Command) -> None:
+        self._command, self._starting, self._is_killed = command, threading.Lock(), False
         self._process: subprocess.Popen[bytes] | None = None
         self._answers: Queue[bytes] = Queue()
 
     def ask(self, question: dict[str, Any]) -> Any:
         if self._process is not None and self._has_ended():
-            self.stop()
+            self.close()
         if not self._answers.empty():
             raise TeacherError(f"it wrote {_start(self._answers.get())} unasked; logs belong on standard error")
         is_fresh, process = self._process is None, self._process or self._start()
         # In a thread, since a program that never reads would block a long question.
         threading.Thread(target=_send, args=(process.stdin, json.dumps(question) + "\n"), daemon=True).start()
-        try:
-            line = self._answers.get(timeout=self._timeout)
-        except Empty:
-            raise TeacherError(f"it gave no answer within {self._timeout:g} seconds") from None
-        if not line:
-            status = self.stop()
+        if not (line := self._answers.get()):
+            status = self.close()
             if status == 0 and not is_fresh:
                 return self.ask(question)  # it answers one question a run, and was already on its way out
+            _kill_group(process)
+            if status == CANNOT_LOAD and self._command.is_function:
+                raise InputError(f"Cannot start the teacher {self._command.text!r}. The line above says why.")
             raise TeacherError(f"it ended with status {status} and no answer")
         try:
-            return json.loads(line)
+            answer = json.loads(line)
         except (ValueError, RecursionError):
             raise TeacherError(f"its answer {_start(line)} is not JSON") from None
+        if isinstance(answer, dict) and ERROR_KEY in answer:
+            self.close()
+            raise TeacherError(str(answer[ERROR_KEY]))
+        return answer
 
-    def stop(self, grace: float = _GRACE_SECONDS) -> int | None:
-        """Close its input, give it a moment to finish, and then end it with all that it started."""
-        process, self._process, self._answers = self._process, None, Queue()
-        if process is None:
+    def close(self) -> int | None:
+        """Close its input, give it a moment to finish, and return its status."""
+        if (process := self._process) is None:
             return None
         threading.Thread(target=_send, args=(process.stdin, None), daemon=True).start()
         try:
-            return process.wait(grace)
+            process.wait(_GRACE_SECONDS)
         except subprocess.TimeoutExpired:
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
-            return process.wait()
+            _kill_tree(process)
+        self._process, self._answers = None, Queue()
+        return process.returncode
+
+    def kill(self) -> None:
+        """End it at once, with all that it started."""
+        with self._starting:
+            self._is_killed, process = True, self._process
+        if process is not None:
+            _kill_tree(process)
+            threading.Thread(target=_send, args=(process.stdin, None), daemon=True).start()
 
     def _has_ended(self) -> bool:
         return list(self._answers.queue) == [b""]
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        pipe = subprocess.PIPE
-        try:
-            # Without the variable, a Python script that forgets to flush would seem to hang.
-            environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
-            process = subprocess.Popen(self._words, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
-        except OSError as error:
-            raise InputError(f"Cannot start the teacher {self._words[0]!r}: {error.strerror}.") from error
+        words = self._command.words
+        with self._starting:
+            if self._is_killed:
+                raise TeacherError("it was ended")
+            try:
+                self._process = process = subprocess.Popen(
+                    words,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    # Without the variable, a Python script that forgets to flush would seem to hang.
+                    env={**os.environ, "PYTHONUNBUFFERED": "1"},
+                    # A group of its own, which the terminal's Ctrl-C does not reach.
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
+            except OSError as error:
+                raise InputError(f"Cannot start the teacher {words[0]!r}: {error.strerror}.") from error
         threading.Thread(target=_listen, args=(process.stdout, self._answers), daemon=True).start()
-        self._process = process
         return process
+
+
+def _kill_tree(process: "subprocess.Popen[bytes]") -> None:
+    """Its descendants may have left its group, as under mpirun, and its group may hold orphans."""
+    descendants: list[Any] = []
+    with contextlib.suppress(psutil.Error):
+        descendants = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+    _kill_group(process)
+    process.kill()
+    for descendant in descendants:
+        with contextlib.suppress(psutil.Error):
+            descendant.kill()
+    process.wait()
+
+
+def _kill_group(process: "subprocess.Popen[bytes]") -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _send(pipe: IO[bytes], text: str | None) -> None:

@@ -1,124 +1,144 @@
-"""Putting questions to a teacher, one or several at a time, and telling a row's failure from the teacher's."""
+"""Putting questions to a teacher, one or several at a time, within a time limit and until Ctrl-C."""
 
+import math
 import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from queue import SimpleQueue
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from askwise.core.errors import require_count
+from askwise.core.errors import InputError, require_count
 from askwise.core.progress import notify
 from askwise.io.headers import ROW_COLUMN
-from askwise.teacher.messages import TeacherError, label_in
+from askwise.teacher.command import Command
+from askwise.teacher.function import Function
+from askwise.teacher.interruption import Interruption
+from askwise.teacher.messages import Question, TeacherError
 from askwise.teacher.program import Program
-
-FAILURES_IN_A_ROW = 3
+from askwise.teacher.watch import Watch
 
 # A command, the name ``module:function``, or a function ``(position, row)``.
 Teacher: TypeAlias = str | Callable[[int, dict[str, Any]], Any]
 
+# On Windows, a wait cannot be interrupted.
+_POLL_SECONDS = 0.05
 
-class _Function:
-    """A Python teacher, called in the worker's thread."""
 
-    def __init__(self, function: Callable[[int, dict[str, Any]], Any]) -> None:
-        self._function = function
-
-    def ask(self, question: dict[str, Any]) -> Any:
-        try:
-            answer = self._function(question.pop("askwise_row") - 1, question)
-        except Exception as error:
-            raise TeacherError(f"{type(error).__name__}: {error}") from error
-        return (
-            {name: np.asarray(own).tolist() for name, own in answer.items()}
-            if isinstance(answer, dict)
-            else np.asarray(answer).tolist()
-        )
-
-    def stop(self, grace: float = 0) -> None:
-        """There is nothing to end."""
+@dataclass(frozen=True, eq=False)
+class _Call:
+    question: Question
+    worker: Program | Function
+    deadline: float
+    earlier_failures: int
 
 
 class Runner:
-    """Rows are numbered from 1. A label of None says that the row has none."""
+    """Only the calls run in threads. Answers are kept, and failures reported, from the caller's thread."""
 
     def __init__(self, teacher: Teacher, workers: int = 1, timeout: float | None = None) -> None:
         require_count("workers", workers)
-        self._teachers = [
-            _Function(teacher) if callable(teacher) else Program(teacher, timeout) for _ in range(workers)
-        ]
-        self._idle = SimpleQueue[Program | _Function]()
-        for own in self._teachers:
-            self._idle.put(own)
-        self._lock, self._failures, self._last_failure = threading.Lock(), 0, ""
+        if timeout is not None and not 0 < timeout < 1e9:
+            raise InputError(f"The timeout is a number of seconds above zero, not {timeout}.")
+        self.teacher = teacher if callable(teacher) else Command(teacher)
+        self.watch, self.interruption, self.calls = Watch(), Interruption(self._kill), 0
+        self._workers, self._timeout, self._has_said_waiting = workers, timeout or math.inf, False
+        self._idle: list[Program | Function] = []
+        self._running: list[_Call] = []
+        self._arrivals = SimpleQueue[tuple[_Call, Any]]()
+
+    def ask(self, questions: Iterable[Question]) -> None:
+        """Put each question, and keep its answer as it comes. ``watch`` keeps the failures, once they are the rows'.
+
+        After a first Ctrl-C this returns what was under way, and the caller raises ``interruption`` in its own time.
+        """
+        waiting, watch = deque(questions), self.watch
+        self.interruption.raise_if_come()
+        with self.interruption.deferred():
+            while self._running or ((waiting or watch.is_due) and not self.interruption.has_come):
+                if waiting and len(self._running) < self._workers and not (watch.is_due or self.interruption.has_come):
+                    self._start(waiting.popleft())
+                elif self._running:
+                    self._take(*self._next_arrival())
+                else:
+                    watch.check(self._is_answered)
+
+    def finish(self) -> None:
+        """Settle the failures that no answer has followed."""
+        self.interruption.raise_if_come()
+        with self.interruption.deferred():
+            self.watch.check(self._is_answered, is_last=True)
 
     def close(self) -> None:
-        for teacher in self._teachers:
-            teacher.stop()
-
-    def ask(self, row: int, question: dict[str, Any], targets: list[str], task: str | None) -> Any:
-        """Return the label, or None if the teacher failed on this row."""
-        label, failure = self._put(row, question, targets, task)
-        self._report([failure] if failure else [])
-        return label
-
-    def ask_all(
-        self,
-        questions: Mapping[int, dict[str, Any]],
-        targets: list[str],
-        task: str | None,
-        record: Callable[[dict[int, Any]], None],
-    ) -> None:
-        """Ask on every worker, and ``record`` each answer from its thread, so that no interruption loses one.
-
-        Only a later success, or the end, shows that a failure was the row's and not the teacher's. It waits till then.
-        """
-        failed, is_interrupted = list[int](), threading.Event()
-
-        def answer(row: int) -> str | None:
-            if self._has_stopped or is_interrupted.is_set():
-                return None
-            label, failure = self._put(row, questions[row], targets, task)
-            with self._lock:
-                failed.extend([row] if failure else [])
-                settled = [] if failure or self._has_stopped else [failed.pop() for _ in range(len(failed))]
-            if not failure:
-                record({row: label, **dict.fromkeys(settled)})
-            return failure
-
-        with ThreadPoolExecutor(len(self._teachers)) as pool:
-            try:
-                failures = [done.result() for done in as_completed([pool.submit(answer, row) for row in questions])]
-            finally:
-                is_interrupted.set()
-        self._report(list(filter(None, failures)))
-        record(dict.fromkeys(failed))
-
-    @property
-    def _has_stopped(self) -> bool:
-        return self._failures >= FAILURES_IN_A_ROW
-
-    def _put(self, row: int, question: dict[str, Any], targets: list[str], task: str | None) -> tuple[Any, str | None]:
-        """Return the label, or else a sentence on the failure."""
-        teacher, label, failure = self._idle.get(), None, None
         try:
-            label = label_in(teacher.ask({**question, ROW_COLUMN: row}), targets, task)
-        except TeacherError as error:
-            teacher.stop(grace=0)
-            failure = f"The teacher failed on data row {row:,}: {error}."
+            while self._idle:
+                self._idle[-1].close()
+                self._idle.pop()
         finally:
-            self._idle.put(teacher)
-        with self._lock:
-            if not self._has_stopped:
-                self._failures, self._last_failure = (self._failures + 1, failure) if failure else (0, "")
-        return label, failure
+            self._kill()
 
-    def _report(self, failures: list[str]) -> None:
-        if self._has_stopped:
-            raise TeacherError(
-                f"{self._last_failure} That makes {FAILURES_IN_A_ROW} failures in a row, so the run stops."
-            )
-        for failure in failures:
-            notify(failure)
+    def _kill(self) -> None:
+        for worker in [*(call.worker for call in self._running), *self._idle]:
+            worker.kill()
+        self._running, self._idle = [], []
+
+    def _take(self, call: _Call, label: Any) -> None:
+        if isinstance(label, TeacherError):
+            notify(sentence := f"The teacher failed on data row {call.question.row:,}: {label}.")
+            self.watch.failed(call.question, sentence)
+        else:
+            call.question.keep(label)
+            self.watch.answered(call.question, call.earlier_failures)
+
+    def _is_answered(self, question: Question) -> bool:
+        self.interruption.raise_if_come()
+        notify(f"Checking on data row {question.row:,} whether the teacher still works.")
+        self._start(question)
+        label = self._next_arrival()[1]
+        self.interruption.raise_if_come()
+        return not isinstance(label, TeacherError)
+
+    def _start(self, question: Question) -> None:
+        own = self.teacher
+        worker = self._idle.pop() if self._idle else Program(own) if isinstance(own, Command) else Function(own)
+        self._running.append(call := _Call(question, worker, time.monotonic() + self._timeout, self.watch.failures))
+        self.calls += 1
+        threading.Thread(target=self._call, args=(call,), daemon=True).start()
+
+    def _call(self, call: _Call) -> None:
+        question = call.question
+        try:
+            outcome = question.read(call.worker.ask({**question.cells, ROW_COLUMN: question.row}))
+        except BaseException as error:
+            outcome = error
+        self._arrivals.put((call, outcome))
+
+    def _next_arrival(self) -> tuple[_Call, Any]:
+        """Return a call that has ended, with its label or its failure."""
+        call, outcome = self._wait()
+        if isinstance(outcome, BaseException):
+            call.worker.kill()
+        else:
+            self._idle.append(call.worker)
+        self._running.remove(call)
+        if isinstance(outcome, BaseException) and not isinstance(outcome, TeacherError):
+            raise outcome
+        return call, outcome
+
+    def _wait(self) -> tuple[_Call, Any]:
+        while True:
+            if self.interruption.has_come and not self._has_said_waiting:
+                self._has_said_waiting = True
+                notify("Stopping once the teacher has answered. Press Ctrl-C again to end it now.")
+            oldest = self._running[0]
+            with suppress(Empty):
+                call, outcome = self._arrivals.get(
+                    timeout=min(max(oldest.deadline - time.monotonic(), 0), _POLL_SECONDS)
+                )
+                if call in self._running:
+                    return call, outcome
+                continue  # it was given up
+            if time.monotonic() >= oldest.deadline:
+                return oldest, TeacherError(f"it gave no answer within {self._timeout:g} seconds")
