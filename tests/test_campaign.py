@@ -84,14 +84,14 @@ def test_a_second_value_is_a_replicate_unless_marked_as_a_correction(campaign):
     campaign.tell(batch)
     assert values_of(campaign, row) == ["99.5"]
     campaign.tell(pd.DataFrame({"sample": [batch["sample"][0]], "yield": [50.25], "askwise_correction": ["x"]}))
-    campaign.tell(changed("99.5"), correction=True)
-    assert values_of(campaign, row) == ["50.25"]
+    assert f"row {row} from 50.25 to 99.5" in campaign.tell(changed("99.5"), correction=True)[1]
+    assert values_of(campaign, row) == ["99.5"]
     assert [value for kind, at, _, value in events() if at == row and kind == "answer"][:2] == [original, "99.5"]
 
 
 def test_unasked_rows_count_and_an_unknown_id_or_a_bad_value_applies_nothing(campaign):
     before = events()
-    for ids, values, words in (["100", "999"], ["1.5", "2.5"], "999"), (["100", "101"], ["1.5", ">10"], "non-numeric"):
+    for ids, values, words in (["100", "999"], ["1.5", "2.5"], "999"), (["100", "101"], ["1.5", "oil"], "--means"):
         with pytest.raises(InputError, match=words):
             campaign.tell({"sample": ids, "yield": values})
     assert events() == before
@@ -121,7 +121,9 @@ def test_release_frees_rows_and_add_brings_new_ones_once(cli, campaign):
     assert cli("campaign release c.db --skip", asked[1]).status == 0
     assert cli("campaign release c.db 001").refused("nothing to release")
     Path("more.csv").write_text(
-        "Solvent;heat;dose;sample;yield\nwater;50,5;200;new1;\nDMSO;30;900,5;new2;12,5\nwater;1;1;7;\n"
+        "Solvent;heat;dose;sample;yield\nwater;50,5;200;new1;\nDMSO;30;900,5;new2;12,5\n"
+        + ";".join(TABLE[6]["solvent", "heat", "dose"].row(0)).replace(".", ",")
+        + ";7;\n"
     )
     assert "Added 2 rows" in cli("campaign add c.db more.csv").err
     assert "Added 0 rows" in cli("campaign add c.db more.csv").err
@@ -164,7 +166,7 @@ def test_a_search_stops_on_hits_and_not_on_error(tmp_path):
 def test_files_that_hold_work_are_never_overwritten(cli, campaign):
     before = events()
     filled(TABLE[50:52].with_columns(askwise_row=pl.Series([51, 52]))).write_csv("done.csv")
-    assert cli("campaign ask c.db -o done.csv").refused("holds results")
+    assert cli("campaign ask c.db -o done.csv").refused("would be lost")
     assert cli("campaign new c.db t.csv --target yield").refused("exists already")
     assert cli("campaign new done.csv t.csv --target yield").refused("not a campaign")
     assert cli("campaign status absent.db").refused("no campaign")

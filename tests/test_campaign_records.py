@@ -158,7 +158,7 @@ def old(cli):
 
 @pytest.mark.usefixtures("old")
 @pytest.mark.parametrize(
-    ("name", "sheets"), [("numbers", ["plate", "replicate", "fix", "refix"]), ("classes", ["grades0", "grades1"])]
+    ("name", "sheets"), [("numbers", ["plate", "replicate", "refix"]), ("classes", ["grades0", "grades1"])]
 )
 def test_a_file_of_0_3_0_reads_as_it_did_knows_its_sheets_and_goes_on(name, sheets):
     campaign, then = Campaign(f"{name}.db"), json.loads(Path(f"{name}.json").read_text())

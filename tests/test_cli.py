@@ -75,7 +75,7 @@ def test_round_two_learns_from_results_and_holds_back_what_is_pending(cli):
         lambda batch: batch.reverse(),
         lambda batch: batch.with_columns(pl.col("sample").cast(int), notes=pl.lit("ok")),
         lambda batch: batch.select(pl.col("sample").cast(int), pl.col("yield").alias("Yield")),
-        lambda batch: batch["askwise_row", "yield"],
+        lambda batch: batch["askwise_row", "heat", "yield"],
         lambda batch: batch.with_columns(pl.col("heat", "dose", "yield").str.replace(".", ",", literal=True)),
         lambda batch: pl.concat([batch, batch]),
     ],
@@ -118,8 +118,7 @@ def test_results_that_cannot_be_placed_are_refused_by_name(cli):
 def test_a_failure_is_not_offered_again(cli):
     first = cli(PICK)
     first.table.with_columns(pl.lit("failed").alias("yield")).write_csv("b.csv")
-    assert cli(PICK, "--results", "b.csv").refused("'failed'", "--non-numeric")
-    rest = cli(PICK, "--results", "b.csv", "--non-numeric", "failures", "-n", "100")
+    rest = cli(PICK, "--results", "b.csv", "-n", "100")
     assert sorted(rest.rows + first.rows) == list(range(41, 121))
 
 
@@ -150,7 +149,7 @@ def test_output_never_replaces_an_input_or_typed_results(cli):
     measured(pl.read_csv("b.csv", infer_schema=False), 1).write_csv("b.csv")
     typed = Path("b.csv").read_bytes()
     for command in PICK, "predict t.csv -t yield --model gp", "simulate t.csv -t yield --model gp --seeds 1":
-        assert cli(command, "-o", "b.csv").refused("results that would be lost")
+        assert cli(command, "-o", "b.csv").refused("would be lost")
     assert Path("b.csv").read_bytes() == typed
     assert [cli("predict t.csv -t yield --model gp -o p.xlsx").status for _ in range(2)] == [0, 0]
     assert cli(PICK, "-o", "b.docx").refused(".xlsx")

@@ -106,10 +106,10 @@ def test_a_workbook_is_found_on_its_sheet_with_every_digit(tmp_path):
     [
         (b"", ["no rows"]),
         (b"a,yield\n", ["no rows"]),
-        (b"a,b\n1,2\n", ["no column 'yield'", "'a', 'b'"]),
-        (b"a,a,yield\n1,2,3\n", ["more than one column named 'a'"]),
+        (b"a,yeild\n1,2\n", ["no column 'yield'", "'a', 'yeild'"]),
+        (b"a,yield,yield\n1,2,3\n", ["more than one column named 'yield'"]),
         (b"a,yield\n1,2\n3,4,5\n", ["row 2", "more cells"]),
-        (b'a,yield\n1,2\n"3,4\n5,6\n', ["quotation mark"]),
+        (b'a,yield\n1,2\n"3,4\n5,6\n', ["quotation mark", "line 3"]),
         (b"a;yield\n1;1,234\n2;5,678\n3;\n", ["'1,234'", "--decimal"]),
         (b"day,yield\n01/02/2024,1.5\n03/04/2024,\n", ["'01/02/2024'", "day or the month"]),
         (b"name,yield\n" + b"".join(b"item%d,\n" % row for row in range(20)), ["No column", "identifier"]),
@@ -178,8 +178,8 @@ def test_a_workbook_holds_no_formula(tmp_path):
     [("bounds", [1e4, 0.1, np.nan], [4]), ("failures", [np.nan] * 3, [2, 3, 4]), ("unmeasured", [np.nan] * 3, [])],
 )
 def test_text_in_a_numeric_target_is_taken_as_told(how, values, failed):
-    column = ["1.5", "20", ">10000", "< 0.1", "failed", None]
-    with pytest.raises(askwise.InputError, match=r"'>10000' in data row 3.*--non-numeric"):
+    column = ["1.5", "20", ">10000", "< 0.1", "oil", None]
+    with pytest.raises(askwise.InputError, match=r"'oil' in data row 5.*--non-numeric"):
         read_target(column, "y")
     target = read_target(column, "y", non_numeric=how)
     assert target.values == pytest.approx([1.5, 20, *values, np.nan], nan_ok=True)

@@ -37,7 +37,7 @@ class Cache:
 
     def _read(self, ledger: Ledger | None, with_table: bool) -> State:
         if ledger is None:
-            with transaction(self.path) as own:
+            with transaction(self.path, checks=self._kept is None) as own:
                 return self._read(own, with_table)
         state, mark = self._kept, ledger.mark()
         if state is None or state.history.mark != mark:

@@ -16,23 +16,25 @@ from askwise.campaign.creation import create_campaign
 from askwise.campaign.events import round_events
 from askwise.campaign.ledger import Event, Ledger
 from askwise.campaign.loop import run_campaign
+from askwise.campaign.new_rows import add_sheet, store_as_run
 from askwise.campaign.options import RunRequest
 from askwise.campaign.progress import status_of
 from askwise.campaign.records import Ask, Receipt, Result, Round
 from askwise.campaign.results import result_events
 from askwise.campaign.rounds import as_names, plan_round, round_seed
 from askwise.campaign.settings import Settings
-from askwise.campaign.sheets import add_sheet, read_sheet, read_values
+from askwise.campaign.sheets import read_sheet, read_values
 from askwise.campaign.state import State
 from askwise.campaign.summary import campaign_page
 from askwise.campaign.tables import check_batch_file, exported, round_table, write_batch
 from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.executor import one_thread, using_workers
-from askwise.core.options import BatchRequest, Compute, Modelling, Reading, with_options
+from askwise.core.options import FIXED_AT_NEW, BatchRequest, Compute, Modelling, Reading, with_options
 from askwise.data.conditions import named_rows
 from askwise.io.writing import check_destination, write_table
 from askwise.learner import Learner
 from askwise.model import Model, fit_model
+from askwise.problem.results import name_columns
 from askwise.report.batch import Batch
 from askwise.report.sentences import problem_lines
 from askwise.report.status import Status
@@ -69,7 +71,9 @@ class Campaign:
         return type(self), (self.path, self._model)
 
     @classmethod
-    @with_options(Reading, Modelling, without=["groups", "sample_weight", "fit_params", "device", "predictions"])
+    @with_options(
+        Reading, Modelling, without=["as_run", "groups", "sample_weight", "fit_params", "device", "predictions"]
+    )
     def new(
         cls,
         path: File,
@@ -139,15 +143,9 @@ class Campaign:
             check_batch_file(Path(output), self.path, state.settings.targets)
         return _delivered(state, rounds[number], output)
 
+    @with_options(Reading, without=FIXED_AT_NEW)
     def tell(
-        self,
-        results: Source,
-        value: Any = ...,
-        *,
-        correction: bool = False,
-        round: int | None = None,
-        non_numeric: str | None = None,
-        task: str | None = None,
+        self, results: Source, value: Any = ..., *, correction: bool = False, round: int | None = None, **options: Any
     ) -> Receipt:
         """Record a table of results or a Label Studio export; or, as ``tell(row, value)``, one row's result.
 
@@ -159,21 +157,35 @@ class Campaign:
         """
         if value is ... and round is not None:
             raise InputError("A round can be named only for a single value. A table has the column askwise_round.")
+        reading = Reading.of(options)
         with self._cache.writing() as ledger:
-            state = self._settled(ledger, task)
-            lines, skipped, notes = (
-                read_sheet(state, results) if value is ... else (read_values(state, results, value, round), [], [])
+            state = self._settled(ledger, reading.task, reading.means)
+            sheet = (
+                read_sheet(state, results, reading)
+                if value is ...
+                else read_values(state, results, value, round, reading)
             )
-            events, receipt = result_events(
-                state.history, replace(lines, correction=correction, non_numeric=non_numeric)
-            )
+            lines = store_as_run(ledger, state, sheet) if sheet.edits else sheet.lines
+            events, receipt = result_events(self._cache.history(ledger), replace(lines, correction=correction))
             if value is not ... and not (events or receipt.known):
-                raise InputError(f"{value!r} is no result. Give a number, a class or 'failed'; or release the row.")
-            skips = [Event("skip", row) for row in skipped if row in state.history.pending]
+                raise InputError(
+                    f"The row {results!r} has no result to withdraw."
+                    if correction
+                    else f"{value!r} is no result. Give a number, a class or 'failed'; or release the row."
+                )
+            skips = [Event("skip", row) for row in sheet.skipped if row in state.history.pending]
             ledger.append([*events, *skips])
-        receipt.skipped = len(skips)
-        receipt += [*notes, *[f"{len(skips):,} rows were skipped, and will not be offered again."] * bool(skips)]
+        receipt.skipped, receipt.as_run = len(skips), len(sheet.edits)
+        counts = {
+            "rows were skipped, and will not be offered again": receipt.skipped,
+            "results are on new rows, with the cells that were really run": receipt.as_run,
+        }
+        receipt += [*sheet.notes, *(f"{count:,} {words}." for words, count in counts.items() if count)]
         return receipt
+
+    def withdraw(self, row: Any, target: str | None = None, *, round: int | None = None) -> Receipt:
+        """Take back a row's results, by default for every target and round. The file keeps them as history."""
+        return self.tell(row, None if target is None else {target: None}, correction=True, round=round)
 
     def release(self, rows: Any = None, *, skip: bool = False) -> int:
         """Free rows that will not be measured, by default all that are pending. With ``skip`` they never come again."""
@@ -189,10 +201,12 @@ class Campaign:
             ledger.append(Event("skip" if skip else "release", row) for row in named)
         return len(named)
 
-    def add(self, table: Source) -> Receipt:
+    @with_options(Reading, without=[*FIXED_AT_NEW, "as_run"])
+    def add(self, table: Source, **options: Any) -> Receipt:
         """Bring new candidates, with any results that they have. Rows that the campaign has already are passed over."""
+        reading = Reading.of(options)
         with self._cache.writing() as ledger:
-            return add_sheet(ledger, self._cache.state(ledger), table)
+            return add_sheet(ledger, self._settled(ledger, reading.task, reading.means), table, reading)
 
     def rounds(self) -> list[Round]:
         """Return every round, with its asks, its rules and its model."""
@@ -219,7 +233,7 @@ class Campaign:
         table = exported(state := self._cache.state())
         if output is not None:
             check_destination(Path(output), [self.path])
-            write_table(table, Path(output), list(state.settings.targets))
+            write_table(table, Path(output), list(state.settings.targets), name_columns(state.columns))
         return table
 
     def learner(self) -> Learner:
@@ -273,17 +287,25 @@ class Campaign:
             with self._cache.writing() as ledger:
                 self._settled(ledger, task)
 
-    def _settled(self, ledger: Ledger, task: str | None) -> State:
-        """Return the state, once ``task``, if there is one, is every target's."""
+    def _settled(self, ledger: Ledger, task: str | None, means: Mapping[str, str] | None = None) -> State:
+        """Return the state, once ``task``, if there is one, is every target's, and these words have their meanings."""
         state = self._cache.state(ledger)
-        if task is None:
+        if task is None and not means:
             return state
-        require_choice("task", task, ("regression", "classification"))
-        targets = state.settings.targets
-        if task == "regression" and any(state.history.answers(name)["number"].has_nulls() for name in targets):
-            raise InputError("Some answers are not numbers, so the task cannot be regression.")
-        ledger.set(replace(state.settings, tasks=dict.fromkeys(targets, task)).stored())
-        return self._cache.state(ledger)
+        settings = replace(
+            state.settings,
+            reading=replace(state.settings.reading, means={**state.settings.reading.means, **(means or {})}),
+        )
+        if task is not None:
+            require_choice("task", task, ("regression", "classification"))
+            settings = replace(settings, tasks=dict.fromkeys(settings.targets, task))
+        ledger.set(settings.stored())
+        state = self._cache.state(ledger)
+        if task == "regression" and any(state.history.answers(name)["number"].has_nulls() for name in settings.targets):
+            raise InputError(
+                "Some answers are not numbers, so the task cannot be regression. Withdraw or correct them."
+            )
+        return state
 
     def _surrogate(self, state: State) -> Surrogate:
         # Only the caller can name code to import, and never the file.

@@ -13,8 +13,9 @@ import numpy as np
 from askwise.acquisition.objective import read_objectives
 from askwise.campaign.cache import Cache
 from askwise.campaign.ledger import Part, transaction
+from askwise.campaign.new_rows import store_rows
 from askwise.campaign.settings import Settings
-from askwise.campaign.sheets import frame_or_path, store_rows
+from askwise.campaign.sheets import frame_or_path
 from askwise.core.errors import InputError, require_choice
 from askwise.core.options import BatchRequest, Modelling, Reading
 from askwise.data.conditions import named_rows
@@ -48,19 +49,21 @@ def create_campaign(
     source = frame_or_path(table)
     file, frame = (source, None) if isinstance(source, Path) else (Path("table"), source)
     check_destination(path, [file], table=False)
-    problem = load_problem(Files(file, targets, frame=frame, for_campaign=True), None, reading, modelling, request)
+    problem = load_problem(
+        Files(file, targets, frame=frame, for_campaign=True, may_lack_targets=True), None, reading, modelling, request
+    )
     if not any(column.kind for column in problem.columns):
         raise InputError("No column can serve as a feature. Add columns that describe each row.")
     read_objectives(request.goal, problem.observations)
-    names = problem.typed.columns
+    targets = find_all(targets, names := problem.typed.columns)
     reading = replace(reading, id=reading.id and find_column(reading.id, names), group=find_all(reading.group, names))
     settings = Settings(
         name=uuid.uuid4().hex,
-        targets=tuple(own.name for own in problem.observations),
+        targets=tuple(targets),
         tasks={
             own.name: reading.task or own.task
             for own in problem.observations
-            if reading.task or own.labelled.sum() >= _LABELS_THAT_SETTLE_A_TASK
+            if own.name in targets and (reading.task or own.labelled.sum() >= _LABELS_THAT_SETTLE_A_TASK)
         },
         columns=tuple(problem.columns),
         reading=reading,
@@ -73,4 +76,4 @@ def create_campaign(
     )
     with transaction(path, creates=True) as ledger:
         ledger.set(settings.stored())
-        store_rows(ledger, Cache(path).history(ledger), Part(problem.typed, problem.rows), 0, file.name)
+        store_rows(ledger, Cache(path).history(ledger), Part(problem.typed, problem.rows), 0, file.name, reading)

@@ -1,5 +1,6 @@
 """Rounds and results as the file's events, and back. Every name that an event's details hold is written here."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -8,6 +9,7 @@ from askwise.campaign.ledger import Entry, Event
 from askwise.campaign.records import Ask, Expectation, Result, Round, RoundModel
 from askwise.core.options import BatchRequest
 from askwise.core.results import ErrorEstimate, Outlook
+from askwise.io.units import PERCENT
 from askwise.problem.results import bound_sign
 
 # Stands for costs or groups that were given row by row, which may be millions.
@@ -59,9 +61,26 @@ def read_ask(event: Event) -> Ask:
 
 
 def read_result(entry: Entry) -> Result:
-    kind, row, round, target, value, number, _ = entry.event
-    bound, time = None if number is None else bound_sign(value), datetime.fromisoformat(entry.time)
-    return Result(row or 0, target or "", value, number, bound, kind == "failure", round, time, entry.number)
+    kind, row, round, target, value, number, details = entry.event
+    about, time = details or {}, datetime.fromisoformat(entry.time)
+    bound = None if number is None else about.get("bound") or bound_sign(value)
+    unit = about.get("unit") or (PERCENT if number is not None and PERCENT in (value or "") else None)
+    failed, error = kind == "failure", about.get("error")
+    return Result(row or 0, target or "", value, number, bound, failed, round, time, entry.number, False, error, unit)
+
+
+def answer_details(lower: float, upper: float, error: float, unit: str) -> dict[str, Any] | None:
+    bound = "<" if lower == -math.inf else ">" if upper == math.inf else None
+    return _stated({"bound": bound, "error": None if math.isnan(error) else error, "unit": unit or None}) or None
+
+
+def as_run_event(row: int, round: int | None, as_run: int) -> Event:
+    """Record that another row was run in place of this one."""
+    return Event("release", row, round, details={"as_run": as_run})
+
+
+def row_as_run(event: Event) -> int | None:
+    return (event.details or {}).get("as_run")
 
 
 def file_event(name: str, digest: str | None = None) -> Event:

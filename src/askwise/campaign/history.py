@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from askwise.campaign.events import digest_has_bounds, read_ask, read_result, read_round
+from askwise.campaign.events import digest_has_bounds, read_ask, read_result, read_round, row_as_run
 from askwise.campaign.ledger import Entry, Mark
 from askwise.campaign.records import Ask, Expectation, Result, Round
 from askwise.campaign.settings import Settings
+from askwise.data.classes import read_classes
+from askwise.data.measurements import FAILED, matches
 from askwise.data.observations import Observations
 from askwise.data.targets import read_target
+from askwise.io.quantities import read_quantities
 
 _SCHEMA = {
     "order": pl.Int64,
@@ -25,6 +28,8 @@ _SCHEMA = {
     "number": pl.Float64,
     "plain": pl.String,  # the number if there is one, and else the value
     "bound": pl.String,
+    "error": pl.Float64,
+    "unit": pl.String,
     "picked": pl.Boolean,  # whether the model chose the row in that round
     "prediction": pl.String,
     "low": pl.Float64,
@@ -45,6 +50,7 @@ class History:
     held: dict[tuple[int, str], tuple[Result, ...]] = field(default_factory=dict)  # less the corrected ones
     frames: dict[str, pl.DataFrame] = field(default_factory=dict)  # each target's held results, as columns
     pending: dict[int, int] = field(default_factory=dict)  # each row's round
+    as_run: dict[int, tuple[int, ...]] = field(default_factory=dict)  # the rows that were run in a row's place
     skipped: set[int] = field(default_factory=set)
     files: set[tuple[str | None, bool]] = field(default_factory=set)  # a digest, and whether it tells bounds apart
 
@@ -56,23 +62,42 @@ class History:
         return later
 
     def answers(self, target: str) -> pl.DataFrame:
+        """Return the results that are not failures. Only later ones show whether a first ``failed`` was a class."""
         frame = self.frames[target]
-        return frame.filter(~frame["failed"]) if frame["failed"].any() else frame
+        if not frame["number"].has_nulls():
+            return frame
+        words, is_word = frame["value"], frame["number"].is_null().to_numpy()
+        says_failed, typed = matches(words, FAILED), read_quantities(words.set(pl.Series(~is_word), None))
+        is_answer, task = ~frame["failed"].to_numpy(), self.settings.tasks.get(target)
+        is_class = is_word & is_answer & ~says_failed & (typed.sides == 0)
+        if task != "classification" and not is_class.any() and (task or frame["bound"].null_count() > is_word.sum()):
+            signs = pl.Series(np.array(["", ">", "<"])[typed.sides.astype(int)]).replace("", None)
+            frame = frame.with_columns(
+                pl.col("number").fill_null(pl.Series(typed.values, nan_to_null=True)), pl.col("bound").fill_null(signs)
+            )
+            return frame.filter(is_answer & ~(is_word & says_failed))
+        return frame.filter(is_answer | (says_failed & is_class.any() & is_word.all()))
 
     def observations(self, target: str) -> Observations:
         """Return an observation for each of the ``answers``."""
         answers, task = self.answers(target), self.settings.tasks.get(target)
         as_numbers = task != "classification" and not answers["number"].has_nulls()
+        task = task or ("regression" if answers["bound"].count() else None)
         read = read_target(answers["number"], target, task) if as_numbers else None
         if read is None or read.classify:
-            cells = answers["plain" if as_numbers else "value"]
-            read = read_target(cells, target, task, from_file=True, keep=cells.unique().to_list())
+            cells = answers["plain" if as_numbers else "value"].alias(target)
+            read = read_classes(
+                cells, cells.to_numpy(), np.zeros(len(cells), dtype=bool), True, cells.unique().to_list()
+            )
         else:
             is_below, is_above = (answers["bound"].eq_missing(sign).to_numpy() for sign in "<>")
-            read = replace(
-                read, lower=np.where(is_below, -np.inf, read.lower), upper=np.where(is_above, np.inf, read.upper)
-            )
+            lower, upper = np.where(is_below, -np.inf, read.lower), np.where(is_above, np.inf, read.upper)
+            error = answers["error"].to_numpy() if answers["error"].count() else None
+            read = replace(read, lower=lower, upper=upper, error=error, unit=self.unit(target))
         return replace(read, block=answers["block"].to_numpy())
+
+    def unit(self, target: str) -> str:
+        return str(self.frames[target]["unit"].drop_nulls().first() or "")
 
     def results(self, corrected: bool) -> list[Result]:
         holding = {result.event for own in self.held.values() for result in own}
@@ -99,8 +124,13 @@ class History:
                 self._hold(read_result(entry))
                 changed[target].add(row)
             elif event.kind in ("release", "skip"):
-                self.pending.pop(row, None)
+                if event.round in (None, self.pending.get(row)):
+                    self.pending.pop(row, None)
                 (self.skipped.add if event.kind == "skip" else self.skipped.discard)(row)
+                if other := row_as_run(event):
+                    self.as_run[row] = (*self.as_run.get(row, ()), other)
+                    if asked := self.asks.get((row, event.round)):
+                        self.asks.setdefault((other, event.round), replace(asked, row=other, expected={}))
         # A round and its asks are written in one transaction.
         started = (read_round(entry, asks[entry.event.round]) for entry in entries if entry.event.kind == "round")
         self.rounds.update((own.number, own) for own in started)
@@ -135,6 +165,8 @@ class History:
             result.number,
             result.value if result.number is None else repr(result.number).removesuffix(".0"),
             result.bound,
+            result.error,
+            result.unit,
             ask is not None and not ask.control,
             None if expected.prediction is None else str(expected.prediction),
             expected.low,

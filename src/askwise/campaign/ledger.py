@@ -14,7 +14,8 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
-from askwise.io.database import CAMPAIGN_ID, read_header, require_known_version
+from askwise.io.database import CAMPAIGN_ID, read_header, require_known_version, require_whole
+from askwise.io.frames import with_usual_types
 
 FORMAT_VERSION = 1
 _APPLICATION = int.from_bytes(CAMPAIGN_ID)
@@ -84,7 +85,8 @@ class Ledger:
         return self._db.total_changes > 0
 
     def mark(self) -> Mark:
-        settings = {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
+        with _damaged_if(ValueError, TypeError):
+            settings = {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
         (events,) = self._db.execute("SELECT coalesce(max(event), 0) FROM events").fetchone()
         parts = self._db.execute("SELECT length(typed), length(rewritten) FROM parts ORDER BY part").fetchall()
         return Mark(settings, events, self._event(events), parts)
@@ -110,11 +112,15 @@ class Ledger:
         )
 
     def entries(self, since: Mark | None = None) -> list[Entry]:
-        found = self._db.execute("SELECT * FROM events WHERE event > ? ORDER BY event", (since.events if since else 0,))
-        return [
-            Entry(number, time, Event._make((*fields, details and json.loads(details))))
-            for number, time, *fields, details in found
-        ]
+        first = since.events if since else 0
+        found = self._db.execute("SELECT * FROM events WHERE event > ? ORDER BY event", (first,)).fetchall()
+        if any(own[0] != number or own[2] is None for number, own in enumerate(found, first + 1)):
+            raise sqlite3.DatabaseError("some of its events are missing")
+        with _damaged_if(ValueError):
+            return [
+                Entry(number, time, Event._make((*fields, details and json.loads(details))))
+                for number, time, *fields, details in found
+            ]
 
     def append(self, events: Iterable[Event]) -> None:
         # So fine a time tells two copies of a file apart, even if the same event was added to both.
@@ -126,8 +132,10 @@ class Ledger:
         for own, rewritten in self._db.execute(
             "SELECT typed, rewritten FROM parts WHERE part > ? ORDER BY part", (first,)
         ):
-            typed = pl.read_parquet(own)
-            yield Part(typed, typed.with_columns(pl.read_parquet(rewritten)) if rewritten else typed)
+            with _damaged_if(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+                typed = with_usual_types(pl.read_parquet(own))
+                part = Part(typed, typed.with_columns(pl.read_parquet(rewritten)) if rewritten else typed)
+            yield part
 
     def add_rows(self, part: Part) -> None:
         typed, plain = part
@@ -142,8 +150,8 @@ class Ledger:
 
 
 @contextmanager
-def transaction(path: Path, writes: bool = False, creates: bool = False) -> Iterator[Ledger]:
-    """Writers take turns. A file whose creation was cut short counts as absent."""
+def transaction(path: Path, writes: bool = False, creates: bool = False, checks: bool = False) -> Iterator[Ledger]:
+    """Writers take turns. A file whose creation was cut short counts as absent. ``checks`` looks for damage."""
     if not (path.is_file() or creates):
         raise InputError(f"There is no campaign {path}. Start one with `askwise campaign new`.")
     try:
@@ -156,6 +164,8 @@ def transaction(path: Path, writes: bool = False, creates: bool = False) -> Iter
             if not creates and kind != _APPLICATION:
                 raise InputError(f"{path} is not a campaign file.")
             require_known_version(path, version, FORMAT_VERSION)
+            if not creates:
+                require_whole(db, path, checks)
             for statement in _SCHEMA * creates:
                 db.execute(statement)
             yield Ledger(db)
@@ -163,7 +173,17 @@ def transaction(path: Path, writes: bool = False, creates: bool = False) -> Iter
     except sqlite3.OperationalError as error:
         raise InputError(f"Cannot use the campaign {path}: {error}. Nothing was changed.") from error
     except sqlite3.DatabaseError as error:
-        raise InputError(f"{path} is not a campaign file, or is damaged ({error}). Nothing was changed.") from error
+        raise InputError(
+            f"{path} is not a campaign file, or is damaged ({error}). Restore it from a copy; nothing was changed."
+        ) from error
+
+
+@contextmanager
+def _damaged_if(*errors: type[BaseException]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        raise sqlite3.DatabaseError(f"a record cannot be read: {error}") from error
 
 
 def _json(value: Any) -> str:

@@ -72,7 +72,9 @@ class Result:
     round: int | None  # None if the row had not been asked for
     time: datetime
     event: int  # its place in the file's history
-    corrected: bool = False  # whether a correction has replaced it
+    corrected: bool = False  # whether a correction has replaced it, or it was withdrawn
+    error: float | None = None  # its error bar
+    unit: str | None = None  # of the number, if a cell has ever given one
 
 
 @dataclass(eq=False, repr=False)
@@ -87,6 +89,9 @@ class Receipt(list[str]):
     corrections: int = 0
     failures: int = 0
     known: int = 0  # told before, so they changed nothing
+    withdrawn: int = 0  # results that no longer hold
+    untested: int = 0  # pending rows that are candidates again
+    as_run: int = 0  # lines that were run with other settings than those asked for
     skipped: int = 0  # rows whose annotations were all cancelled
     added: int = 0  # new rows
     passed_over: int = 0  # rows that the campaign had already

@@ -8,20 +8,20 @@ from askwise.core.options import Reading
 from askwise.data.columns import Column
 from askwise.problem.stated import code_columns
 
-_READING = ("id", "group", "classes", "non_numeric", "decimal")
+_READING = ("id", "group", "classes", "non_numeric", "means", "decimal")
 _COLUMN = ("name", "kind", "role", "decimal", "encoder", "folder")
 _PLAIN = ("name", "tasks", "goal", "hit", "cost", "model", "seed")
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """What ``Campaign.new`` fixed. Only ``tasks`` can change later."""
+    """What ``Campaign.new`` fixed. Only ``tasks``, and what words mean, can change later."""
 
     name: str  # tells this campaign from any other
     targets: tuple[str, ...]
     tasks: Mapping[str, str]  # of the targets for which it is settled
     columns: tuple[Column, ...]
-    reading: Reading  # id, group, classes, non_numeric and decimal; the other options have become ``columns``
+    reading: Reading  # id, group, classes, non_numeric, means and decimal; the other options have become ``columns``
     goal: Any
     hit: float | None
     cost: str | None
@@ -46,7 +46,7 @@ class Settings:
         return cls(
             targets=tuple(stored["targets"]),
             columns=tuple(Column(**{name: column[name] for name in _COLUMN}) for column in stored["columns"]),
-            reading=Reading(**{name: stored[name] for name in _READING}),
+            reading=Reading.of({name: stored.get(name) for name in _READING}),
             controls=tuple(stored["controls"]),
             **{name: stored[name] for name in _PLAIN},
         )

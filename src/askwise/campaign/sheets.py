@@ -1,8 +1,8 @@
-"""What comes into a campaign: a sheet of results, one row's values, or new rows."""
+"""Results as they come into a campaign: a sheet, or one row's values."""
 
 import os
-import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from askwise.campaign.events import file_event
-from askwise.campaign.history import History
 from askwise.campaign.label_studio import read_export
-from askwise.campaign.ledger import Event, Ledger, Part
-from askwise.campaign.records import Receipt
-from askwise.campaign.results import CORRECTION_COLUMN, FAILED, ROUND_COLUMN, Lines, result_events
+from askwise.campaign.lines import Lines
+from askwise.campaign.results import CORRECTION_COLUMN, ROUND_COLUMN
 from askwise.campaign.state import State, Table
 from askwise.core.errors import InputError, listed
-from askwise.data.matching import canonical, match_rows
-from askwise.features.kinds.catalogue import read_column
+from askwise.core.options import Reading
+from askwise.core.types import Positions
+from askwise.data.matching import canonical
+from askwise.data.measurements import is_known_word
 from askwise.io import cells
 from askwise.io.frames import as_frame, as_series, is_absent
-from askwise.io.headers import ROW_COLUMN, find_column, loose, without_own
-from askwise.problem.results import Returned, key_columns, read_returned
+from askwise.io.headers import ROW_COLUMN, find_column, loose
+from askwise.io.numerals import numerals
+from askwise.problem.results import Returned, has_text, read_returned
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    lines: Lines
+    notes: list[str] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    edits: dict[int, list[str]] = field(default_factory=dict)  # the columns in which a line was not run as asked
 
 
 def frame_or_path(source: Any) -> pl.DataFrame | Path:
@@ -37,25 +45,47 @@ def frame_or_path(source: Any) -> pl.DataFrame | Path:
     raise InputError(f"Expected a table or a file's path, not a value of type {type(source).__name__}.")
 
 
-def read_sheet(state: State, source: Any) -> tuple[Lines, list[int], list[str]]:
-    """Return the results, the rows that were skipped, and notes."""
-    settings, table, sheet, notes = state.settings, state.table, frame_or_path(source), list[str]()
+def read_sheet(state: State, source: Any, reading: Reading) -> Sheet:
+    settings, sheet, notes = state.settings, frame_or_path(source), list[str]()
     if isinstance(sheet, Path) and sheet.suffix.lower() == ".json":
-        lines, skipped, notes = read_export(state, sheet)
-        return Lines(lines[ROW_COLUMN].cast(pl.Int64).to_numpy() - 1, lines, lines, sheet.name), skipped, notes
-    own = _read(state, sheet, settings.targets, notes)
-    is_filled = any((cells.stripped(own.typed[name]) != "").any() for name in settings.targets if name in own.typed)
-    typed, plain = (own.typed, own.plain) if is_filled else (own.typed[:0], own.plain[:0])
-    keys = [table.identifier] if table.identifier else key_columns(settings.columns)
-    positions = match_rows(
-        table.plain, plain, keys, own.path, bool(table.identifier), table.mask(state.history.pending)
+        tasks, skipped, notes = read_export(state, sheet)
+        positions = tasks[ROW_COLUMN].cast(pl.Int64).to_numpy() - 1
+        return Sheet(Lines(positions, tasks, tasks, sheet.name, reading=reading), notes, skipped)
+    own = read_table_for(state, sheet, reading, notes)
+    own.require_one_of(settings.targets)
+    is_filled = has_text(own.plain, settings.targets)
+    typed, plain = (
+        (own.typed, own.plain) if is_filled.any() or CORRECTION_COLUMN in own.plain else (own.typed[:0], own.plain[:0])
     )
-    return Lines(positions, typed, plain, own.path.name), [], notes
+    matcher = state.matcher
+    positions = matcher.positions(plain, own.path)
+    edits = {line: names for line, names in matcher.differences(plain, positions).items() if is_filled[line]}
+    for line in list(edits):
+        # A file is told again as it fills up, and need not be confirmed again.
+        for other in state.history.as_run.get(int(positions[line]) + 1, ()):
+            if line in edits and not matcher.differences(plain[line], np.array([other - 1])):
+                positions[line] = other - 1
+                del edits[line]
+    if edits and not reading.as_run:
+        raise matcher.disagreement(plain, positions, edits, own.path)
+    if ROUND_COLUMN in plain and not any(name in plain and name != matcher.identifier for name in matcher.settings):
+        _require_asked(state, positions, plain, own.path)
+    return Sheet(Lines(positions, typed, plain, own.path.name, reading=reading), notes, edits=edits)
 
 
-def read_values(state: State, name: Any, value: Any, round: int | None) -> Lines:
+def _require_asked(state: State, positions: Positions, plain: pl.DataFrame, path: Path) -> None:
+    """With no settings to compare, only its rounds show that a file is another campaign's."""
+    lines = enumerate(zip((positions + 1).tolist(), numerals(plain[ROUND_COLUMN]).tolist(), strict=True), start=1)
+    if unasked := [line for line, ask in lines if not np.isnan(ask[1]) and ask not in state.history.asks]:
+        raise InputError(
+            f"Data row {listed(unasked)} of {path} was not asked for in the round that it names. "
+            f"Check that this is the right campaign, or delete the column {ROUND_COLUMN}; nothing was applied."
+        )
+
+
+def read_values(state: State, name: Any, value: Any, round: int | None, reading: Reading) -> Sheet:
     """Make one row's values a sheet of one line."""
-    targets, row = state.settings.targets, _find_row(state.table, name)
+    targets, row = state.settings.targets, find_row(state.table, name)
     if isinstance(name, Real) and name in state.history.pending and row not in state.history.pending:
         raise InputError(
             f"{name} is the {ROW_COLUMN} of a pending row, and the {state.table.identifier} of another row. "
@@ -65,7 +95,7 @@ def read_values(state: State, name: Any, value: Any, round: int | None) -> Lines
         values = {find_column(str(target), targets, "the targets"): own for target, own in value.items()}
         if len(values) < len(value):
             raise InputError("A target is named twice. Give each one value.")
-    elif len(targets) == 1 or (isinstance(value, str) and re.match(FAILED, value)):
+    elif len(targets) == 1 or is_absent(value) or (isinstance(value, str) and is_known_word(pl.Series([value])).all()):
         values = dict.fromkeys(targets, value)
     else:
         raise InputError(f"This campaign has the targets {listed(map(repr, targets))}. Name the target of each value.")
@@ -75,13 +105,12 @@ def read_values(state: State, name: Any, value: Any, round: int | None) -> Lines
     if round is not None and (row, round) not in state.history.asks:
         raise InputError(f"The row {name!r} was not asked for in round {round!r}.")
     columns = (as_series([cell], column) for column, cell in {**values, ROUND_COLUMN: round}.items())
-    line = _read(state, pl.DataFrame(list(columns)), (), [])
-    return Lines(
-        np.array([row - 1]), line.typed, line.plain, f"{state.table.identifier or 'Row'} {name}", is_sheet=False
-    )
+    line = read_table_for(state, pl.DataFrame(list(columns)), reading, [])
+    source = f"{state.table.identifier or 'Row'} {name}"
+    return Sheet(Lines(np.array([row - 1]), line.typed, line.plain, source, is_sheet=False, reading=reading))
 
 
-def _find_row(table: Table, name: Any) -> int:
+def find_row(table: Table, name: Any) -> int:
     """The name is taken whole, so an id may hold a comma or a sign."""
     if isinstance(name, bool) or not isinstance(name, str | Real) or not (text := str(name).strip()):
         raise InputError(f"A value needs one row's {table.identifier or ROW_COLUMN}. A table is told without a value.")
@@ -100,44 +129,9 @@ def _find_row(table: Table, name: Any) -> int:
     return int(rows[0])
 
 
-def add_sheet(ledger: Ledger, state: State, source: Any) -> Receipt:
-    """Store the rows that the campaign does not have yet."""
-    settings, identifier, notes = state.settings, state.table.identifier, list[str]()
-    sheet = _read(state, frame_or_path(source), (), notes)
-    plain, features = sheet.plain, [column for column in settings.columns if column.kind]
-    if absent := [name for name in [*(column.name for column in features), identifier] if name and name not in plain]:
-        raise InputError(f"{sheet.path} lacks the campaign's columns {listed(map(repr, absent))}; nothing was added.")
-    for column in features:  # what cannot be read must not get into a file from which nothing leaves
-        read_column(column, plain[column.name])
-    is_known = np.zeros(plain.height, dtype=bool)
-    if keys := [identifier] if identifier else [name for name in key_columns(settings.columns) if name in plain]:
-        old, new = (pl.DataFrame([canonical(own[name]) for name in keys]) for own in (state.table.plain, plain))
-        is_known = new.hash_rows().is_in(old.hash_rows().implode()).to_numpy()
-    added, known = int(np.sum(~is_known)), int(is_known.sum())
-    notes.append(f"Added {added:,} rows." + f" {known:,} others were there already." * bool(known))
-    if any(name in plain and not cells.is_missing(plain[name].filter(is_known)).all() for name in settings.targets):
-        notes.append("Some of those have results, which were not recorded. Pass the file to `askwise campaign tell`.")
-    rows = Part(*(without_own(own).filter(~is_known) for own in (sheet.typed, plain)))
-    receipt = store_rows(ledger, state.history, rows, len(state.table), "The new rows") if added else Receipt()
-    receipt[:0], receipt.added, receipt.passed_over = notes, added, known
-    return receipt
-
-
-def store_rows(ledger: Ledger, history: History, rows: Part, first: int, source: str) -> Receipt:
-    """The target columns are stored blank, since results are events. ``first`` is the first row's position."""
-    blank = [pl.lit(None, pl.String).alias(name) for name in history.settings.targets]
-    ledger.add_rows(Part(*(own.with_columns(blank) for own in rows)))
-    events, receipt = list[Event](), Receipt()
-    if set(history.settings.targets) & set(rows.typed.columns):
-        events, receipt = result_events(history, Lines(first + np.arange(rows.typed.height), *rows, source))
-    # Parts have no time of their own, by which to tell two copies of a file apart.
-    ledger.append(events or [file_event(source)])
-    return receipt
-
-
-def _read(state: State, source: pl.DataFrame | Path, required: tuple[str, ...], notes: list[str]) -> Returned:
-    own = read_returned(
-        source, state.table.typed, required, state.settings.codes, state.settings.reading.decimal, notes
-    )
+def read_table_for(state: State, source: pl.DataFrame | Path, reading: Reading, notes: list[str]) -> Returned:
+    settings = state.settings
+    reading = replace(settings.reading, sheet=reading.sheet)
+    own = read_returned(source, state.table.typed, settings.targets, settings.codes, reading, notes)
     names = {name: loose(name) for name in own.typed.columns if loose(name) in (ROUND_COLUMN, CORRECTION_COLUMN)}
     return Returned(own.typed.rename(names), own.plain.rename(names), own.path)

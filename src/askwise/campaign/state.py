@@ -11,10 +11,14 @@ from askwise.campaign.history import History
 from askwise.campaign.ledger import Part
 from askwise.campaign.settings import Settings
 from askwise.core.types import Mask, Positions
+from askwise.data.classes import read_tags, split_tags
+from askwise.data.columns import Column
 from askwise.data.duplicates import read_groups
-from askwise.data.matching import canonical
+from askwise.data.matching import Matcher, canonical
+from askwise.features.roles import Hints, describe_columns
 from askwise.io.decimals import usual_decimal_mark
 from askwise.problem.problem import Problem
+from askwise.problem.results import key_columns
 from askwise.problem.stated import stated_groups
 
 
@@ -56,6 +60,22 @@ class State:
     def settings(self) -> Settings:
         return self.history.settings
 
+    @cached_property
+    def columns(self) -> list[Column]:
+        """The roles that ``new`` gave, except that a constant becomes a feature once new rows differ in it."""
+        plain, columns = self.table.plain, self.settings.columns
+        names = [c.name for c in columns if c.role == "constant"] if len(self.table.parts) > 1 else []
+        varied = [name for name in names if canonical(plain[name].drop_nulls().unique()).n_unique() > 1]
+        found = describe_columns(plain.select(varied), np.ones(plain.height, dtype=bool), Hints(are_features=True))
+        return [next((own for own in found if own.name == column.name), column) for column in columns]
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        table, keys = self.table, key_columns(self.columns)
+        return Matcher(
+            table.plain, keys, table.identifier, np.arange(len(table)), True, table.mask(self.history.pending)
+        )
+
     def answered(self, target: str) -> Mask:
         return self.table.mask(self.history.answers(target)["row"])
 
@@ -74,14 +94,22 @@ class State:
         groups = stated_groups(plain, self.settings.reading.group)
         group, targets = None if groups is None else read_groups(groups, plain.height), []
         for name, positions in places.items():
-            own, (lower, upper) = history.observations(name), np.full((2, plain.height), np.nan)
-            block, failed = np.full(plain.height, -1), np.pad(self.failed(name), (0, len(copied)))
-            lower[positions], upper[positions], block[positions] = own.lower, own.upper, own.block
-            targets.append(replace(own, lower=lower, upper=upper, failed=failed, group=group, block=block, notes=()))
+            own, failed = history.observations(name), np.pad(self.failed(name), (0, len(copied)))
+            tags = (
+                split_tags(history.answers(name)["value"].alias(name), self.settings.reading.classes)
+                if own.classify
+                else None
+            )
+            block = np.full(plain.height, -1)
+            block[positions] = own.block
+            for part in [own] if tags is None else read_tags(tags):
+                targets.append(
+                    replace(part.placed(positions, plain.height), failed=failed, group=group, block=block, notes=())
+                )
         return Problem(
             plain,
             targets,
-            list(self.settings.columns),
+            self.columns,
             pending=np.flatnonzero(self.table.mask(history.pending)),
             excluded=np.append(np.flatnonzero(self.table.mask(history.skipped)), count + np.arange(len(copied))),
             identifier=self.table.identifier,

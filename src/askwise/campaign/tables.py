@@ -13,6 +13,7 @@ from askwise.campaign.state import State
 from askwise.core.errors import InputError
 from askwise.io.headers import OWN_PREFIX, ROW_COLUMN
 from askwise.io.writing import check_destination, require_no_results, write_table
+from askwise.problem.results import name_columns
 from askwise.report.tables import result_column
 
 _STATE_COLUMN = OWN_PREFIX + "state"
@@ -25,10 +26,14 @@ def round_table(state: State, asks: Sequence[Ask]) -> pl.DataFrame:
     for name in "plate", "well", "control":
         if any(marks := [getattr(ask, name) or None for ask in asks]):
             columns.append(pl.Series(OWN_PREFIX + name, marks))
+    # Each tag has expectations of its own.
+    expected = list(asks[0].expected) if set(asks[0].expected) - set(targets) else targets
     for name in "prediction", "uncertainty":
-        for target in targets:
+        for target in expected:
             values = pl.Series([getattr(ask.expected.get(target, Expectation()), name) for ask in asks], strict=False)
-            columns.append(result_column(f"{name}_{target}" if len(targets) > 1 else name, np.array(values.to_numpy())))
+            columns.append(
+                result_column(f"{name}_{target}" if len(expected) > 1 else name, np.array(values.to_numpy()))
+            )
     columns.append(result_column("gain", np.array([ask.gain for ask in asks], dtype=float), 4))
     return state.table.typed[rows - 1].with_columns(columns)
 
@@ -45,7 +50,7 @@ def write_batch(state: State, table: pl.DataFrame, path: Path) -> None:
     if _is_tasks(path):
         write_tasks(state, table, path)
     else:
-        write_table(table, path, list(state.settings.targets))
+        write_table(table, path, list(state.settings.targets), name_columns(state.columns))
 
 
 def _is_tasks(path: Path) -> bool:

@@ -14,8 +14,9 @@ from askwise.campaign.options import RunRequest
 from askwise.campaign.results import ROUND_COLUMN
 from askwise.cli.console import Terminal, print_data, say
 from askwise.core.errors import InputError
-from askwise.core.options import BatchRequest, Compute, Modelling, Options, Reading, declared
+from askwise.core.options import FIXED_AT_NEW, BatchRequest, Compute, Modelling, Options, Reading, declared
 from askwise.core.progress import listening
+from askwise.io.stores.opening import find_files
 from askwise.io.writing import as_text
 from askwise.report.batch import batch_lines
 from askwise.report.status import status_json, status_text
@@ -49,7 +50,7 @@ def new(
     controls: Sequence[str],
 ) -> None:
     with _working():
-        options = _keywords(reading, modelling)
+        options = _keywords(reading, modelling, without=["as_run"])
         campaign = Campaign.new(
             file, table, targets, goal=request.goal, cost=request.cost, hit=hit, controls=controls, **options
         )
@@ -82,8 +83,8 @@ def ask_again(file: Path, round: int | None, output: Path | None) -> None:
 def tell(file: Path, results: Sequence[Path], reading: Reading, correction: bool) -> None:
     with _working():
         campaign = Campaign(file)
-        for path in results:
-            say(*campaign.tell(path, correction=correction, non_numeric=reading.non_numeric, task=reading.task))
+        for path in find_files(results):
+            say(*campaign.tell(path, correction=correction, **_keywords(reading, without=FIXED_AT_NEW)))
 
 
 def tell_row(
@@ -93,19 +94,21 @@ def tell_row(
     named = {match[1]: match[2] for text in values if (match := re.fullmatch(r"([^=]*[^<>=\s])\s*=(.*)", text))}
     if len(values) > max(len(named), 1):
         raise InputError("Write several values as --value TARGET=VALUE, once for each target.")
-    value, non_numeric = named or values[0], reading.non_numeric
-    say(
-        *Campaign(file).tell(row, value, correction=correction, round=round, non_numeric=non_numeric, task=reading.task)
-    )
+    options = _keywords(reading, without=FIXED_AT_NEW)
+    say(*Campaign(file).tell(row, named or values[0], correction=correction, round=round, **options))
+
+
+def withdraw(file: Path, row: str, target: str | None, round: int | None) -> None:
+    say(*Campaign(file).withdraw(row, target, round=round))
 
 
 def status(file: Path, as_json: bool) -> None:
     print_data((status_json if as_json else status_text)(Campaign(file).status()))
 
 
-def add(file: Path, table: Path) -> None:
+def add(file: Path, table: Path, reading: Reading) -> None:
     with _working():
-        say(*Campaign(file).add(table))
+        say(*Campaign(file).add(table, **_keywords(reading, without=[*FIXED_AT_NEW, "as_run"])))
 
 
 def release(file: Path, rows: Sequence[str] | None, skip: bool) -> None:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from askwise.campaign.options import RunRequest
 from askwise.cli import options as o
 from askwise.core.errors import InputError
-from askwise.core.options import BatchRequest, Compute, Modelling, Options, Reading, declared
+from askwise.core.options import FIXED_AT_NEW, BatchRequest, Compute, Modelling, Options, Reading, declared
 
 app = typer.Typer(
     help="Keep a record of asks and answers over many rounds.", no_args_is_help=True, rich_markup_mode=None
@@ -30,7 +30,7 @@ def new(
     file: File,
     table: o.Table,
     inputs: Annotated[o.Inputs, _only(o.Inputs, "target")],
-    reading: Reading,
+    reading: Annotated[Reading, o.Without("as_run")],
     modelling: Modelling,
     request: Annotated[BatchRequest, _only(BatchRequest, "goal", "cost")],
     hit: Annotated[
@@ -74,7 +74,7 @@ def ask(
 @o.command(app)
 def tell(
     file: File,
-    reading: Annotated[Reading, _only(Reading, "task", "non_numeric")],
+    reading: Annotated[Reading, o.Without(" ".join(FIXED_AT_NEW))],
     results: Annotated[
         list[Path] | None, Argument(metavar="[RESULTS]", help="Filled-in batches, or Label Studio exports.")
     ] = None,
@@ -97,6 +97,19 @@ def tell(
 
 
 @o.command(app)
+def withdraw(
+    file: File,
+    row: Annotated[str, Argument(metavar="ROW", help="The row's id or number.")],
+    target: Annotated[str | None, Option(metavar="COL", help="Only this target's.")] = None,
+    round: Annotated[int | None, Option(metavar="N", min=1, help="Only this round's.")] = None,
+) -> None:
+    """Take back a row's results."""
+    from askwise.cli import campaign
+
+    campaign.withdraw(file, row, target, round)
+
+
+@o.command(app)
 def status(file: File, outputs: Annotated[o.Outputs, _only(o.Outputs, "json")]) -> None:
     """Show the progress, and whether to go on."""
     from askwise.cli import campaign
@@ -105,11 +118,13 @@ def status(file: File, outputs: Annotated[o.Outputs, _only(o.Outputs, "json")]) 
 
 
 @o.command(app)
-def add(file: File, table: o.Table) -> None:
+def add(
+    file: File, table: o.Table, reading: Annotated[Reading, o.Without(" ".join([*FIXED_AT_NEW, "as_run"]))]
+) -> None:
     """Bring new candidates."""
     from askwise.cli import campaign
 
-    campaign.add(file, table)
+    campaign.add(file, table, reading)
 
 
 @o.command(app)

@@ -28,6 +28,7 @@ from askwise.model import Model
 from askwise.pipeline import prepare
 from askwise.problem.opening import Files
 from askwise.problem.problem import Problem
+from askwise.problem.results import name_columns
 from askwise.report.page import Page, check_page
 from askwise.report.sentences import model_line, problem_lines, similarity_lines
 from askwise.surrogates.catalogue import import_model
@@ -69,7 +70,9 @@ class Job:
         if not self.inputs.target:
             raise InputError("Name the column to predict with --target.")
         modelling = replace(self.modelling, model=import_model(self.modelling.model))
-        problem, surrogate = prepare(self.files, None, self.reading, modelling, request)
+        problem, surrogate = prepare(
+            replace(self.files, may_lack_targets=request is not None), None, self.reading, modelling, request
+        )
         say(*problem_lines(problem), *problem.notes)
         return problem, surrogate
 
@@ -86,7 +89,7 @@ class Job:
         if output:
             kept = table if isinstance(table, pl.DataFrame) else _known_results(source)
             require_no_results(output, kept, [target.name for target in source.observations])
-            lines = [*lines, f"Wrote {write_parts(parts, output):,} rows to {output}."]
+            lines = [*lines, f"Wrote {write_parts(parts, output, name_columns(source.columns)):,} rows to {output}."]
         if self.outputs.json:
             data = {"output": str(output)} if output else {"table": json.loads(join_rows(list(parts)).write_json())}
             self.print_json(source, notes, {**facts, **data})

@@ -11,7 +11,7 @@ from askwise.cli.job import Job, model_lines
 from askwise.cli.options import Inputs, flags_of
 from askwise.core.errors import InputError, listed, require_level
 from askwise.core.options import BatchRequest, Modelling, Reading, declared
-from askwise.features.misfits import new_categories, unread_cells
+from askwise.features.misfits import check_categories, new_categories, unread_cells
 from askwise.features.points import Points
 from askwise.io.database import stored_kind
 from askwise.io.writing import check_destination
@@ -24,8 +24,21 @@ from askwise.report.sentences import error_line
 from askwise.report.tables import forecast_table
 from askwise.surrogates.catalogue import DEFAULT_MODEL, import_model
 
-# The last five are about the labels or name the rows, so they change no prediction, and scripts pass them along.
-_WITH_STATE = ("target", "pool", "decimal", "model", "id", "task", "non_numeric", "classes", "seed")
+# From "id" on, they are about the labels or name the rows, so they change no prediction, and scripts pass them along.
+_WITH_STATE = (
+    "target",
+    "pool",
+    "decimal",
+    "sheet",
+    "confirm",
+    "model",
+    "id",
+    "task",
+    "means",
+    "non_numeric",
+    "classes",
+    "seed",
+)
 
 
 def fit_and_predict(job: Job, level: float) -> None:
@@ -59,11 +72,13 @@ def predict_from(state: Path, job: Job, level: float) -> None:
             model, _ = load_model(state, import_model(named))
         model.require_labels()
         _require_targets(job.inputs.target, [target.name for target in model.observations], state)
-        files, reading = replace(job.files, targets=()), Reading(decimal=job.reading.decimal)
+        files, reading = replace(job.files, targets=()), Reading(decimal=job.reading.decimal, sheet=job.reading.sheet)
         problem = load_problem(files, None, reading, Modelling(), BatchRequest(), schema=model.schema)
         model = replace(model, featurizer=model.featurizer.in_folder(str(job.table.resolve().parent)))
         points = model.featurizer.transform(problem.rows, problem.store_positions, from_files=True)
         columns = model.featurizer.parser.columns
+        if not job.reading.confirm:
+            check_categories(problem.rows, columns, problem.positions, refuse=True, earlier=model.points.typed)
         misfits = [*unread_cells(points, columns), *new_categories(points, model.points, columns)]
         say(*problem.notes, *points.faults().notes(), *misfits)
         return _predict(job, model, problem, points, level, points, model)

@@ -5,6 +5,7 @@ This imports no numerical library, since ``askwise --help`` reads it.
 
 import inspect
 import math
+import re
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
@@ -17,6 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEFAULT_EXPLORE = 0.3
 USUAL_BATCH, MAX_BATCH = 96, 50_000
+# The options of reading that a campaign takes only when it starts.
+FIXED_AT_NEW = ("id", "ignore", "features", "group", "kinds", "encoder", "classes", "decimal")
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
@@ -55,14 +58,25 @@ class Reading(Options):
     )
     encoder: Mapping[str, str] | str = _names("A pretrained model for text or images, or auto.", "[COL=]MODEL")
     task: str | None = option(None, "regression or classification, where it is unclear.", "T")
-    non_numeric: str | None = option(
-        None, "Take targets such as >100 or 'failed' as: bounds, failures or unmeasured.", "HOW"
+    means: Mapping[str, str] = _names(
+        "What a word in a target means: a number, a bound, failed, untested or a class.", "WORD=VALUE"
     )
-    classes: Sequence[str] = _names("A mark such as NA that is a class, not a blank.", "MARK", "--class")
+    non_numeric: str | None = option(
+        None, "Take all of a target's other cells one way: bounds, failures or unmeasured.", "HOW"
+    )
+    classes: Sequence[str] = _names(
+        "Declares a class, even one such as NA. With two or more, no other is taken.", "NAME", "--class"
+    )
+    confirm: bool = option(False, "Take values and names that look like slips as they were typed.", "", bool)
+    as_run: bool = option(False, "Where results disagree with their rows, they show what was really run.", "", bool)
+    sheet: Sequence[str] = _names("The sheets of a workbook to read, or all.", "NAMES")
     decimal: str | None = option(None, "point or comma, where 1,234 could be read both ways.", "MARK")
 
     def __post_init__(self) -> None:
-        self._set(**{name: _as_list(getattr(self, name)) for name in ("ignore", "features", "group", "classes")})
+        self._set(
+            **{name: _as_list(getattr(self, name)) for name in ("ignore", "features", "group", "classes", "sheet")}
+        )
+        self._set(means=_read_meanings(self.means))
         if not isinstance(self.kinds, Mapping | str):
             self._set(kinds=named_values(self.kinds, "--kind"))
         if not isinstance(given := self.encoder, Mapping | str):
@@ -141,6 +155,16 @@ def named_values(texts: Iterable[str] | None, option: str) -> dict[str, str]:
     if unclear := [text for text in texts or () if "=" not in text.strip("=")]:
         raise InputError(f"Write {option} as NAME=VALUE, not {unclear[0]!r}.")
     return {name.strip(): value.strip() for name, value in (text.rsplit("=", 1) for text in texts or ())}
+
+
+def _read_meanings(given: Any) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {str(word): "untested" if value is None else str(value) for word, value in given.items()}
+    # The value may be a bound such as <=1.
+    pairs = [re.fullmatch(r"(.+?)\s*=\s*(\S.*)", text) for text in _as_list(given)]
+    if not all(pairs):
+        raise InputError("Write --means as WORD=VALUE, such as 'trace=<1'.")
+    return {pair[1]: pair[2] for pair in pairs if pair}
 
 
 def _read_caps(given: Any) -> list[tuple[Any, int]]:

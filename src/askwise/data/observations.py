@@ -10,6 +10,9 @@ import numpy as np
 from askwise.core.types import Floats, Mask, Positions, Task, Values
 from askwise.io.records import Storable
 
+# A good model's error, as a share of the labels' standard deviation.
+_MODEL_ERROR = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Observations(Storable):
@@ -28,6 +31,8 @@ class Observations(Storable):
     group: Positions | None = None  # rows of one group are never split between a fit and its test
     block: Positions | None = None  # rows of one block were measured together, in one round and on one plate
     notes: tuple[str, ...] = ()
+    error: Floats | None = None  # the error bar that came with a label, or NaN
+    unit: str = ""  # if the cells gave one
 
     @classmethod
     def exact(cls, name: str, task: Task, values: Floats, classes: Values | None = None) -> Self:
@@ -56,9 +61,30 @@ class Observations(Storable):
         """How many numbers a model gives for this target: one, or a probability per class."""
         return max(len(self.classes), 1) if self.classify else 1
 
+    @property
+    def trust(self) -> Floats | None:
+        """Return ``weight``, times what a label's error bar leaves of it. A typical error bar leaves all."""
+        if self.error is None or not (has_error := self.labelled & (self.error > 0)).any():
+            return self.weight
+        values, errors = self.values, self.error
+        if values[self.labelled].min() > 0 and np.ptp(np.log(values[self.labelled])) > np.log(100):
+            values, errors = np.log(values), errors / values
+        # No model is exact, so error bars that are small beside the labels' spread all count alike.
+        floor, usual = (_MODEL_ERROR * np.nanstd(values)) ** 2, np.median(errors[has_error]) ** 2
+        trust = np.where(np.isnan(errors), 1, (usual + floor) / (np.maximum(errors**2, usual / 4) + floor))
+        return trust if self.weight is None else trust * self.weight
+
     def take(self, rows: Positions) -> Self:
-        by_row = {name: getattr(self, name) for name in ("lower", "upper", "failed", "weight", "group", "block")}
+        by_row = {
+            name: getattr(self, name) for name in ("lower", "upper", "failed", "weight", "group", "block", "error")
+        }
         return replace(self, **{name: values[rows] for name, values in by_row.items() if values is not None})
+
+    def placed(self, positions: Positions, count: int) -> Self:
+        """Put the labels at these positions among ``count`` rows, of which the others have none."""
+        lower, upper, error = np.full((3, count), np.nan)
+        lower[positions], upper[positions], error[positions] = self.lower, self.upper, self.error
+        return replace(self, lower=lower, upper=upper, error=None if self.error is None else error)
 
     def with_values(self, values: Floats) -> Self:
         """Put other numbers in the labels' places. A bound stays a bound, unless it becomes NaN."""

@@ -1,6 +1,6 @@
 """Reading the target: which rows are labelled, with what, and whether that is a number or a class."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,19 +8,17 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed, require_choice
-from askwise.core.types import Floats, Mask, Positions, Values
+from askwise.core.types import Floats, Mask, Positions
+from askwise.data.classes import SIGNS as SIGNS
+from askwise.data.classes import declared_classes, read_classes, read_tags, require_known_classes, split_tags
 from askwise.data.duplicates import read_groups
+from askwise.data.measurements import FAILED, Glossary, is_known_word, matches, read_measurements
 from askwise.data.observations import Observations
 from askwise.io import cells
-from askwise.io.decimals import require_decimal_mark
 from askwise.io.frames import as_series, as_values, named_columns
+from askwise.io.quantities import read_quantities
 
-MAX_CLASSES = 1_000
-NON_NUMERIC = ("bounds", "failures", "unmeasured")
-SIGNS = ("None", "none", "-")
-
-_FEW_VALUES = 30
-_FAILURE_WORDS = r"(?i)^(n\.?\s?d\.?|fail.*|err(or)?|bdl|[<>]?\s?lo[dq]|invalid|inactive|pending|tbd|#.*[!?]|x)$"
+_FEW_VALUES, _FEW_WORDS = 30, 8
 
 
 def read_targets(
@@ -30,12 +28,20 @@ def read_targets(
     if count == 0:
         raise InputError("X has no rows.")
     columns = target_columns(np.full(count, np.nan) if y is None else y)
-    targets = [read_target(column, name, task, **options) for name, column in columns.items()]
+    targets = [target for name, column in columns.items() for target in _read_column(column, name, task, options)]
     if not targets or len(targets[0]) != count:
         raise unequal_lengths(count, len(targets[0]) if targets else 0)
     weight = None if sample_weight is None else _read_weights(sample_weight, targets)
     group = None if groups is None else read_groups(groups, count)
     return [replace(target, weight=weight, group=group) for target in targets]
+
+
+def _read_column(column: Any, name: str, task: str | None, options: Mapping[str, Any]) -> list[Observations]:
+    series = as_series(column, name).alias(name)
+    # In Python, classes are exact, and tags come as lists.
+    may_be_tags = task != "regression" and (options.get("from_file") or series.dtype == pl.List)
+    tags = split_tags(series, options.get("keep", ())) if may_be_tags else None
+    return [read_target(column, name, task, **options)] if tags is None else read_tags(tags)
 
 
 def _read_weights(sample_weight: Any, targets: list[Observations]) -> Floats:
@@ -80,77 +86,56 @@ def read_target(
     task: str | None = None,
     non_numeric: str | None = None,
     *,
+    means: Mapping[str, str] | None = None,
     from_file: bool = False,
     keep: Collection[str] = (),
+    confirm: bool = False,
     positions: Positions | None = None,
 ) -> Observations:
-    """Classes ``from_file`` were typed, so those that differ in spacing or case are joined.
+    """Classes ``from_file`` were typed, so those that differ in spacing or case are joined, and slips are refused.
 
-    ``keep`` names marks that are classes. ``positions`` are the rows' own, if there are others.
+    ``keep`` names classes, and marks that are classes. ``positions`` are the rows' own, if there are others.
     """
     if task is not None:
         require_choice("task", task, ("regression", "classification"))
-    if non_numeric is not None:
-        require_choice("way to take non-numeric cells", non_numeric, NON_NUMERIC)
-    series = as_series(column, name).alias(name)
-    if series.dtype.is_nested() or series.dtype.is_temporal():
-        raise InputError(f"The target {name!r} must hold numbers or class names, not {series.dtype}.")
-    missing = cells.is_missing(series).to_numpy()
-    numbers, decimal = np.full(len(series), np.nan), cells.decimal_evidence(series) or "."
-    numbers[~missing] = cells.numbers(series.filter(~missing), decimal.replace("?", "."))
-    odd = ~missing & ~np.isfinite(numbers)
-    if series.dtype == pl.String:
-        odd |= cells.is_bound(series).to_numpy()
-
-    if task != "classification" and (task or _is_numeric(series, ~missing & ~odd, odd)):
-        require_decimal_mark(series, decimal)
-        target = _numeric_target(series, numbers, odd, non_numeric, positions)
-        if task or not _is_two_classes(target):
+    typed, glossary = as_series(column, name).alias(name), Glossary(non_numeric, means or {})
+    if typed.dtype.is_nested() or typed.dtype.is_temporal():
+        raise InputError(f"The target {name!r} must hold numbers or class names, not {typed.dtype}.")
+    task = task or ("classification" if declared_classes(keep) else None)
+    missing, failed, notes = cells.is_missing(typed).to_numpy(), np.zeros(len(typed), dtype=bool), tuple[str, ...]()
+    series = glossary.translated(typed) if means or task is None else typed
+    if task == "regression" or (task is None and are_numbers(series, from_file)):
+        target = read_measurements(typed, glossary, positions)
+        if task or np.isinf([target.lower, target.upper]).any() or not _is_two_classes(target):
             return target
-        if odd.any():
-            target = _class_target(series, as_values(column), missing | odd, from_file, keep)
-            return replace(target, failed=odd & (non_numeric != "unmeasured"))
-    return _class_target(series, as_values(column), missing, from_file, keep)
+        missing, failed, notes = ~target.labelled, target.failed, target.notes
+    elif not means:
+        series = typed
+    target = read_classes(series, series.to_numpy() if means else as_values(column), missing, from_file, keep)
+    if (from_file or declared_classes(keep)) and not confirm:
+        require_known_classes(series, target.labelled, keep, positions)
+    return replace(target, failed=failed, notes=(*notes, *target.notes))
 
 
-def _is_numeric(series: pl.Series, plain: Mask, odd: Mask) -> bool:
-    if series.dtype == pl.Boolean:
-        return False
-    if series.dtype != pl.String or not odd.any():
-        return True
-    words = cells.stripped(series.filter(odd))
-    if not plain.any():
-        # Two bounds, such as "<=50K" and ">50K", are the names of classes.
-        return False
-    return bool(plain.sum() >= 0.3 * odd.sum() or (words.str.contains(_FAILURE_WORDS) | cells.is_bound(words)).all())
-
-
-def _numeric_target(
-    series: pl.Series, numbers: Floats, odd: Mask, non_numeric: str | None, positions: Positions | None
-) -> Observations:
-    lower, upper, failed, notes = numbers, numbers, np.zeros(len(series), dtype=bool), []
-    if odd.any():
-        if non_numeric is None:
-            rows = np.flatnonzero(odd) if positions is None else positions[odd]
-            where = listed(
-                f"{cell!r} in data row {row + 1:,}" for cell, row in zip(series.filter(odd), rows, strict=True)
-            )
-            raise InputError(
-                f"The target {series.name!r} is not a number everywhere: {where}. Say how to take such cells with "
-                "--non-numeric (non_numeric= in Python): 'bounds' reads >100 as 100 and other text as a failure, "
-                "'failures' are never offered again, 'unmeasured' rows are candidates. "
-                "If the values are classes, add --task classification."
-            )
-        bounds = odd & np.isfinite(numbers) & (non_numeric == "bounds")
-        numbers[odd & ~bounds] = np.nan
-        is_below = cells.is_upper_bound(series.cast(pl.String)).to_numpy()
-        lower, upper = np.where(bounds & is_below, -np.inf, numbers), np.where(bounds & ~is_below, np.inf, numbers)
-        failed = odd & ~bounds & (non_numeric != "unmeasured")
-        taken = {"at their bound": bounds, "as failures": failed, "as unmeasured": odd & ~bounds & ~failed}
-        notes = [
-            f"{rows.sum():,} cells of {series.name!r} were taken {how}." for how, rows in taken.items() if rows.any()
-        ]
-    return Observations(series.name, "regression", lower, upper, failed, np.empty(0), notes=tuple(notes))
+def are_numbers(series: pl.Series, from_file: bool) -> bool:
+    """Tell a column of measurements, whatever words stand among them, from one of classes."""
+    if series.dtype != pl.String:
+        return series.dtype != pl.Boolean
+    filled = series.filter(~cells.is_missing(series))
+    read = read_quantities(filled, "," if cells.decimal_evidence(filled) == "," else ".")
+    is_word = np.isnan(read.values)
+    numbers, bounds = read.values[~is_word & (read.sides == 0)], read.sides != 0
+    unknown = filled.filter(is_word & ~is_known_word(filled))
+    if len(numbers) == 0:
+        # Bounds on both sides of one number, such as "<=50K" and ">50K", are the names of classes.
+        is_split = np.intersect1d(read.values[read.sides < 0], read.values[read.sides > 0]).size > 0
+        is_one_fate = filled.filter(matches(filled, FAILED)).str.to_lowercase().n_unique() <= 1
+        return filled.is_empty() or bool(
+            from_file and unknown.is_empty() and not is_split and (bounds.any() or is_one_fate)
+        )
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    are_measured = len(distinct) > len(numbers) / 2 and (np.any(distinct % 1) or np.abs(distinct).max() > 10)
+    return bool(len(numbers) >= 0.3 * len(unknown) or (are_measured and unknown.n_unique() <= _FEW_WORDS))
 
 
 def _is_two_classes(target: Observations) -> bool:
@@ -172,52 +157,3 @@ def _is_two_classes(target: Observations) -> bool:
             "Say which with --task regression or --task classification (task= in Python)."
         )
     return False
-
-
-def _class_target(
-    series: pl.Series, given: Values, missing: Mask, from_file: bool, keep: Collection[str]
-) -> Observations:
-    notes = []
-    keys = series
-    if series.dtype == pl.String:
-        text = cells.stripped(series).fill_null("")
-        # A mark is a class if it is named so, or reads as one while real blanks show the candidates.
-        signs = SIGNS if (text == "").any() else ()
-        kept = text.is_in([*keep, *signs]).to_numpy()
-        for mark in text.filter(cells.is_missing(text) & (text != "")).unique().sort():
-            if mark in (*keep, *signs):
-                notes.append(f"{mark!r} in {series.name!r} was read as a class. Blank it if it means no label.")
-            else:
-                remedy = f" If it is a class, add --class {mark}." if from_file else ""
-                notes.append(f"{mark!r} in {series.name!r} was read as no label.{remedy}")
-        missing = missing & ~kept
-        if from_file:
-            given, keys = text.to_numpy(), _spelling_keys(text, missing, kept)
-    _, first, codes = np.unique(keys.filter(~missing).to_numpy(), return_index=True, return_inverse=True)
-    if len(first) > MAX_CLASSES:
-        raise InputError(
-            f"The target {series.name!r} has {len(first):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "Check that it is the right column, or merge rare classes."
-        )
-    classes = given[~missing][first]
-    if classes.dtype == object and len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str):
-        classes = np.array(classes.tolist())
-    # Text sorts as Python sorts it, except in a file, where it may stand for numbers.
-    sortable = classes.astype(str) if classes.dtype == object else classes
-    order = np.arange(len(classes)) if from_file and keys.dtype != pl.String else np.argsort(sortable)
-    values = np.full(len(series), np.nan)
-    values[~missing] = np.argsort(order)[codes]
-    if from_file and series.dtype == pl.String and (is_merged := given[~missing] != classes[codes]).any():
-        pairs = dict(zip(given[~missing][is_merged], classes[codes][is_merged], strict=True))
-        merged = listed(f"{typed!r} as {kept_as!r}" for typed, kept_as in pairs.items())
-        notes.append(f"Classes of {series.name!r} that differ only in how they were typed were merged: {merged}.")
-    return replace(Observations.exact(series.name, "classification", values, classes[order]), notes=tuple(notes))
-
-
-def _spelling_keys(text: pl.Series, missing: Mask, kept: Mask) -> pl.Series:
-    """Give ``1``, ``1.0`` and ``true``, or ``Yes`` and ``yes``, one key."""
-    numbers = text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-    if numbers.filter(~missing).null_count() == 0:
-        return numbers
-    yes_or_no = text.str.contains("(?i)^no$")
-    return text.str.to_lowercase().zip_with(yes_or_no | pl.Series(kept), cells.category_keys(text))

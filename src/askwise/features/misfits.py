@@ -1,12 +1,17 @@
-"""Cells of later rows that do not fit the columns on which a model was fitted."""
+"""Cells that do not fit the rest of their column."""
+
+from collections.abc import Sequence
 
 import polars as pl
 
 from askwise.core.errors import InputError, listed
+from askwise.core.types import Positions, Rows
 from askwise.data.columns import Column
+from askwise.data.measurements import cells_named
+from askwise.data.near_misses import MOST_NAMES, near_misses
 from askwise.features.points import Points
 from askwise.io import cells
-from askwise.io.frames import as_frame
+from askwise.io.frames import as_frame, column_names, column_of
 
 
 def unread_cells(points: Points, columns: list[Column]) -> list[str]:
@@ -36,3 +41,22 @@ def new_categories(points: Points, learned: Points, columns: list[Column]) -> li
         if len(new := found.filter(~found.is_in([*learned.typed[name].unique(), ""]))):
             notes.append(f"No labelled row has the {name!r} {listed(map(repr, new[:5]), total=len(new))}.")
     return notes
+
+
+def check_categories(
+    rows: Rows, columns: Sequence[Column], positions: Positions, refuse: bool, earlier: pl.DataFrame | None = None
+) -> list[str]:
+    """Refuse, or else name, a rare category that looks like a slip for a common or an ``earlier`` one."""
+    notes = []
+    for name in (column.name for column in columns if column.kind == "category"):
+        typed = cells.stripped(column_of(rows, name) if name in column_names(rows) else pl.Series(name, [], pl.String))
+        if len(spellings := typed.unique()) > MOST_NAMES:
+            continue
+        keys = typed.replace_strict(spellings, cells.category_keys(spellings), return_dtype=pl.String).replace("", None)
+        known = [] if earlier is None else cells.category_keys(earlier[name].unique().head(MOST_NAMES)).to_list()
+        if found := near_misses(keys, known):
+            slips = cells_named(typed, keys.is_in(list(found)).fill_null(False).to_numpy(), positions)
+            notes.append(f"Column {name!r} has {listed(map(repr, dict.fromkeys(found.values())))}, and also {slips}.")
+    if notes and refuse:
+        raise InputError(f"{' '.join(notes)} Correct that if it is a typing error, or add --confirm if it is meant.")
+    return [f"{note} They count as different categories." for note in notes]

@@ -6,19 +6,20 @@ from askwise.io import cells
 
 _TOTAL = r"(?i)^\s*(grand |sub)?(totals?|sum|mean|average|avg|median|std\.? ?dev|count)\s*:?\s*$"
 _SAMPLE_ROWS = 200
-_MOST_AT_FOOT = 10
+_MOST_AT_ENDS = 10
 
 
 def without_asides(frame: pl.DataFrame, head: bool = True, foot: bool = True) -> tuple[pl.DataFrame, list[str]]:
     """Return the examples, and a description of each row that was left out. A part of a table may lack either end."""
     if not (head or foot) or frame.height < 4 or any(dtype != pl.String for dtype in frame.dtypes):
         return frame, []
-    sample = frame[1 : min(_SAMPLE_ROWS, frame.height - 1)]
+    sample = frame[max(min(_MOST_AT_ENDS, frame.height // 2 - 2), 1) : min(_SAMPLE_ROWS, frame.height - 1)]
     numeric = [values.name for values in sample if _share_of_numbers(values) > 0.8]
     first, end, left_out = 0, frame.height, []
-    if head and _is_units(frame[0], numeric):
-        first, left_out = 1, [f"the units under the header ({_start(frame[0])})"]
-    while foot and end > max(frame.height - _MOST_AT_FOOT, 3) and _is_footer(frame, end - 1, numeric):
+    while head and first < min(_MOST_AT_ENDS, frame.height - 3) and _describes_columns(frame, first, sample, numeric):
+        left_out.append(f"a line under the header ({_start(frame[first])})")
+        first += 1
+    while foot and end > max(frame.height - _MOST_AT_ENDS, first + 3) and _is_footer(frame, end - 1, numeric):
         end -= 1
         left_out.append(f"a line at the foot ({_start(frame[end])})")
     return frame[first:end], left_out
@@ -38,11 +39,21 @@ def _start(row: pl.DataFrame) -> str:
     return ", ".join(map(repr, _filled(row).head(3)))
 
 
-def _is_units(row: pl.DataFrame, numeric: list[str]) -> bool:
-    """Units put words over the columns of numbers, and a number over none."""
+def _describes_columns(frame: pl.DataFrame, place: int, body: pl.DataFrame, numeric: list[str]) -> bool:
+    """Units, types and descriptions put words over the columns of numbers, and a number over none."""
+    row = frame[place]
+    if (filled := _filled(row)).is_empty():
+        return place == 0
+    if place and frame.columns[0] in numeric and (tag := row[0, 0] or "")[:5] == (frame[place - 1, 0] or "")[:5]:
+        # One of a series such as RESULT_UNIT and RESULT_ATTR_CONC, which may give a number.
+        return len(tag) > 5 and not cells.is_number(pl.Series([tag])).any()
     words = _filled(row[numeric]) if numeric else pl.Series([], dtype=pl.String)
-    filled = _filled(row)
-    return filled.is_empty() or (len(words) >= max(2, len(numeric) / 2) and _share_of_numbers(filled) == 0)
+    if words.is_empty() or _share_of_numbers(filled) > 0:
+        return False
+    # An example has such words only where a result goes, and fills the columns that every example fills.
+    required = [values.name for values in body if not cells.is_missing(values).any()]
+    in_required = sum(name in numeric or cells.is_missing(row[name]).all() for name in required)
+    return in_required > len(required) / 2 or (len(words) >= 2 and any(name in numeric for name in required))
 
 
 def _is_footer(frame: pl.DataFrame, place: int, numeric: list[str]) -> bool:

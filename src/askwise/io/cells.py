@@ -18,6 +18,9 @@ _TIME_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
 def stripped(cells: pl.Series) -> pl.Series:
+    """Return the cells as text. A list of tags is written as in ``a|b``."""
+    if cells.dtype == pl.List(pl.String):
+        return cells.list.join("|").replace("", "none")
     return cells.cast(pl.String).str.strip_chars()
 
 
@@ -47,14 +50,6 @@ def numbers(cells: pl.Series, decimal: str = ".", unit: str = "") -> Floats:
 def intervals(cells: pl.Series, decimal: str = ".", unit: str = "") -> tuple[Floats, Floats]:
     """Return the ends between which each cell's value lies: equal for a number, and NaN for a word."""
     return quantities(cells, decimal, unit).intervals
-
-
-def is_bound(cells: pl.Series) -> pl.Series:
-    return pl.Series(read_quantities(cells).sides != 0)
-
-
-def is_upper_bound(cells: pl.Series) -> pl.Series:
-    return pl.Series(read_quantities(cells).sides < 0)
 
 
 def is_number(cells: pl.Series) -> Mask:

@@ -32,6 +32,15 @@ def read_header(db: sqlite3.Connection) -> tuple[int, int, int]:
     return kind, version, tables
 
 
+def require_whole(db: sqlite3.Connection, path: Path, thorough: bool) -> None:
+    """SQLite reads a file that was cut short as if it ended in zeros. The ``thorough`` check reads every page."""
+    (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+    if (missing := size - path.stat().st_size) > 0:
+        raise sqlite3.DatabaseError(f"its last {missing:,} bytes are missing")
+    if thorough and (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(finding.splitlines()[-1])
+
+
 def require_known_version(path: Path | None, version: int, latest: int) -> None:
     if version > latest:
         raise InputError(f"{path} has format version {version}, from a later askwise. Upgrade askwise.")

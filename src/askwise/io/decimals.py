@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError
+from askwise.core.types import Floats
 from askwise.io import cells
 from askwise.io.headers import is_own
+from askwise.io.quantities import read_quantities
 
 _SAMPLE_ROWS = 2_000
 
@@ -57,9 +59,26 @@ def with_decimal_points(frame: pl.DataFrame, stated: str | None) -> pl.DataFrame
     for name, mark in decimal_marks(frame, stated).items():
         values = frame[name]
         if values.dtype == pl.String and (require_decimal_mark(values, mark) == "," or values.str.contains(",").any()):
-            plain = values.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
-            rewritten.append(plain.zip_with(pl.Series(~np.isnan(cells.numbers(values, mark))), values))
+            numbers = read_quantities(values, mark).values
+            if mark != stated:
+                _require_in_line(values, numbers, mark)
+            thousands = r"\.(\d)" if mark == "," else r",(\d)"
+            plain = values.str.replace_all(thousands, "${1}").str.replace_all(r",(\d|$)", ".${1}")
+            rewritten.append(plain.zip_with(pl.Series(~np.isnan(numbers)), values))
     return frame.with_columns(rewritten)
+
+
+def _require_in_line(values: pl.Series, numbers: Floats, mark: str) -> None:
+    """Refuse ``1,893`` among numbers near 2, where someone has typed the other decimal mark."""
+    has_thousands = values.str.contains(rf"^\D*[1-9]\d?\d?[{',' if mark == '.' else '.'}]\d{{3}}\D*$")
+    is_doubtful = has_thousands.fill_null(False).to_numpy() & np.isfinite(numbers)
+    others = np.abs(numbers[~is_doubtful & np.isfinite(numbers)])
+    if is_doubtful.any() and len(others) >= 3 and np.abs(numbers[is_doubtful]).min() > 100 * others.max() > 0:
+        row = int(np.argmax(is_doubtful))
+        raise InputError(
+            f"In column {values.name!r}, {values[row]!r} in data row {row + 1:,} reads as {numbers[row]:.0f}, which is "
+            "far above its other numbers. Write it with their decimal mark, or without a mark for thousands."
+        )
 
 
 def with_plain_numbers(frame: pl.DataFrame, roles: Collection[str], decimal: str | None) -> pl.DataFrame:

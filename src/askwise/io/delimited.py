@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -35,23 +36,55 @@ def split_cells(text: str, delimiter: str, path: Path) -> pl.DataFrame:
         with suppress(pl.exceptions.PolarsError):
             cells = pl.read_csv(text.encode(), has_header=False, separator=delimiter, infer_schema=False)
             return cells.rename(dict(zip(cells.columns, map(str, range(cells.width)), strict=True)))
-    batches, done = [pl.DataFrame()], 0
-    try:
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            batches.append(as_cells(batch))
-            done += len(batch)
-            require_size(path, done * batches[-1].width)
-    except csv.Error as error:
-        raise InputError(
-            f"Cannot split {path} into cells within {_BATCH_ROWS} rows after row {done:,} ({error}). "
-            "Look for a quotation mark that is not closed, or has text after it."
-        ) from error
+    batches, done, rows = [pl.DataFrame()], 0, split_rows(io.StringIO(text, newline=""), delimiter, path)
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        batches.append(as_cells(batch))
+        done += len(batch)
+        require_size(path, done * batches[-1].width)
     return pl.concat(batches, how="diagonal", rechunk=True)
 
 
+def split_rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[list[str]]:
+    """A cell that only starts with a quoted word keeps its marks. A mark that is never closed is named by its line."""
+    record: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in lines:
+            record.append(line)
+            yield line
+
+    reader = csv.reader(noted(), delimiter=delimiter, strict=True)
+    while True:
+        try:
+            yield next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if len(record) > 1 or record[0].count('"') % 2 or '"' not in record[0]:
+                raise InputError(
+                    f"Cannot split line {reader.line_num - len(record) + 1:,} of {path} into cells ({error}): "
+                    f"{record[0].strip()[:60]!r}. Look there for a quotation mark that is not closed."
+                ) from error
+            yield _with_quoted_words(record[0].rstrip("\r\n"), delimiter)
+        record.clear()
+
+
+def _with_quoted_words(line: str, delimiter: str) -> list[str]:
+    mark = re.escape(delimiter)
+    cells = re.findall(rf'(?:"((?:[^"]|"")*)" *|((?:"[^"]*")?[^{mark}]*)){mark}', line + delimiter)
+    return [quoted.replace('""', '"') or plain for quoted, plain in cells]
+
+
 def find_delimiter(start: str, names: set[str]) -> str:
-    return max(",;\t|", key=lambda delimiter: find_header(top_rows(start, delimiter), names)[0])
+    """Prefer the mark that shows most of the ``names``, and then the one that gives most rows one width."""
+
+    def score(delimiter: str) -> tuple[int, int, int]:
+        rows = top_rows(start, delimiter)
+        (found, filled), place = find_header(rows, names)
+        width = len(rows[place])
+        return found, sum(len(row) == width for row in rows[place:]) * (width > 1), filled
+
+    return max(",;\t|", key=score)
 
 
 def top_rows(start: str, delimiter: str) -> list[list[str]]:
@@ -68,7 +101,7 @@ def as_cells(rows: Sequence[Sequence[str]]) -> pl.DataFrame:
 
 def without_defusing(cells: pl.DataFrame) -> pl.DataFrame:
     """Writing puts an apostrophe before text that a spreadsheet would run as a formula."""
-    return cells.select(pl.all().str.replace(f"^'({FORMULA_START})", "${1}"))
+    return cells.select(pl.all().str.replace(f"^'('*{FORMULA_START}(?s:.))", "${1}"))
 
 
 def require_size(path: Path, cells: int) -> None:

@@ -13,6 +13,9 @@ from scipy import sparse
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Floats, Rows, Values
 
+_WRITTEN_AS_TEXT = (pl.Categorical, pl.Enum, pl.Duration, pl.Time, pl.Binary)
+_HOUR = 3_600_000_000  # in microseconds
+
 
 def is_absent(value: object) -> bool:
     """Recognise None, NaN, and pandas' NA and NaT."""
@@ -43,17 +46,36 @@ def as_series(column: Any, name: str) -> pl.Series:
     if isinstance(column, pl.Series):
         if column.dtype == pl.Array:
             return column.arr.to_list()
-        is_category = column.dtype in (pl.Categorical, pl.Enum)
-        return column.cast(pl.String) if is_category else column
+        return _as_text(column) if column.dtype in _WRITTEN_AS_TEXT else column
     values = as_values(column)
     if values.dtype.kind == "M":
         return pl.Series(name, values.astype("datetime64[us]"))
-    if values.dtype.kind in "biufm":
-        return pl.Series(name, values.astype(float) if values.dtype.kind == "m" else values)
+    if values.dtype.kind == "m":
+        return _as_text(pl.Series(name, values.astype("timedelta64[us]")))
+    if values.dtype.kind in "biuf":
+        return pl.Series(name, values)
     if len(values) and any(isinstance(cell, list | tuple | Set | np.ndarray) for cell in values[:20]):
         return _as_lists(values, name)
     text = [cell if isinstance(cell, str) else None if is_absent(cell) else str(cell) for cell in values]
     return pl.Series(name, text, pl.String)
+
+
+def with_usual_types(frame: pl.DataFrame) -> pl.DataFrame:
+    """Write categories, durations, times and bytes as a text file would hold them."""
+    return frame.with_columns(_as_text(values) for values in frame if values.dtype in _WRITTEN_AS_TEXT)
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Binary:
+        return pl.Series(
+            values.name, [cell and cell.decode(errors="backslashreplace") for cell in values], pl.String, strict=False
+        )
+    if values.dtype != pl.Duration:
+        return values.cast(pl.String)
+    micro = pl.lit(values).dt.total_microseconds()
+    sign, hours = pl.when(micro < 0).then(pl.lit("-")).otherwise(pl.lit("")), micro.abs() // _HOUR
+    rest = (micro.abs() % _HOUR * 1_000).cast(pl.Time).dt.to_string(":%M:%S%.f")
+    return pl.select(pl.concat_str(sign, hours, rest).alias(values.name)).to_series()
 
 
 def _as_lists(values: Values, name: str) -> pl.Series:

@@ -1,8 +1,10 @@
 """Finding a table's header among its cells, and a column by its name."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +16,7 @@ EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 HEADER_SEARCH_ROWS = 50
 OWN_PREFIX = "askwise_"
 ROW_COLUMN = "askwise_row"
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 
 
 class NoSuchColumnError(InputError):
@@ -36,11 +39,30 @@ def find_column(name: str, columns: Sequence[str], place: str = "the table") -> 
     return matches[0]
 
 
+def require_new_name(name: str, columns: Sequence[str]) -> None:
+    """Refuse a name that is no column yet if it looks like a slip for one."""
+    wanted = re.findall(r"[^\W_]+", loose(name))
+    for column in columns:
+        words = re.findall(r"[^\W_]+", loose(column))
+        is_part = bool(wanted and words) and (wanted == words[: len(wanted)] or words == wanted[: len(words)])
+        is_series = re.findall(r"\d+", name) != re.findall(r"\d+", column) and len(loose(name)) == len(loose(column))
+        if not is_series and (is_part or SequenceMatcher(None, "".join(wanted), "".join(words)).ratio() >= 0.75):
+            raise NoSuchColumnError(
+                f"There is no column {name!r} in the table. Did you mean {column!r}? If {name!r} is a new target, add "
+                f"an empty column of that name. The columns are {listed(map(repr, columns), 20)}."
+            )
+
+
 def find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[tuple[int, int], int]:
     """Return the best row's score (expected names, then filled cells) and its place."""
     filled = [[loose(cell) for cell in row if cell and cell.strip()] for row in rows]
     scores = [(len(names.intersection(cells)), len(cells)) for cells in filled] or [(0, 0)]
-    return max(scores), scores.index(max(scores))
+    place = scores.index(max(scores))
+    # With no name to go by, the fullest row may be the first under a header that leaves a column unnamed.
+    if not scores[place][0] and place and any(map(_NUMBER.fullmatch, filled[place])):
+        above = filled[place - 1]
+        place -= len(above) >= max(2, len(filled[place]) / 2) and not any(map(_NUMBER.fullmatch, above))
+    return scores[place], place
 
 
 def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.DataFrame:
@@ -69,9 +91,25 @@ def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.
                     "names. Put quotation marks round any cell that holds the separator, or name the column."
                 )
             columns[column] = f"Unnamed: {position}"
-    if repeated := [name for name, count in Counter(columns.values()).items() if count > 1]:
-        raise InputError(f"{path} has more than one column named {listed(map(repr, repeated))}. Rename one.")
+    columns = dict(zip(columns, _told_apart(list(columns.values()), names or set(), path), strict=True))
     return body.select(pl.nth(body.get_column_index(old)).replace("", None).alias(new) for old, new in columns.items())
+
+
+def _told_apart(header: list[str], expected: set[str], path: Path) -> list[str]:
+    """Number the later columns of one name, unless that name is asked for and so could mean either."""
+    counts, taken, distinct = Counter[str](), set(header), []
+    for name in header:
+        counts[name] += 1
+        own = name if counts[name] == 1 else f"{name} ({counts[name]})"
+        if own != name and (own in taken or (loose(name) in expected and loose(own) not in expected)):
+            raise InputError(f"{path} has more than one column named {name!r}. Rename one.")
+        distinct.append(own)
+    return distinct
+
+
+def namesakes(name: str, columns: Sequence[str]) -> list[str]:
+    """Return the later columns that had this name in their file."""
+    return [own for own in columns if re.fullmatch(rf"{re.escape(loose(name))} \([2-9]\d?\)", loose(own))]
 
 
 def is_own(name: str) -> bool:

@@ -1,6 +1,5 @@
 """CSV from a pipe, handed on as it arrives, since the writer may be waiting for an answer."""
 
-import csv
 import io
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from queue import Empty, Queue
 import polars as pl
 
 from askwise.core.errors import InputError
-from askwise.io.delimited import as_cells, find_delimiter, without_defusing
+from askwise.io.delimited import as_cells, find_delimiter, split_rows, without_defusing
 from askwise.io.headers import loose, under_header
 
 _NAME = Path("standard input")
@@ -50,9 +49,9 @@ def _read_rows(descriptor: int, names: set[str], arrived: "Queue[list[str] | Exc
         # A file object of its own, since Python cannot exit while a thread is blocked on sys.stdin.
         with io.open(descriptor, encoding="utf-8-sig", newline="", closefd=False) as lines:  # noqa: UP020
             first = next((line for line in lines if line.strip()), "")
-            for row in csv.reader(chain([first], lines), delimiter=find_delimiter(first, names), strict=True):
+            for row in split_rows(chain([first], lines), find_delimiter(first, names), _NAME):
                 if row:
                     arrived.put(row)
         arrived.put(None)
-    except (UnicodeError, csv.Error, OSError) as error:
+    except (UnicodeError, InputError, OSError) as error:
         arrived.put(error)

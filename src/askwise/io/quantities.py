@@ -47,6 +47,11 @@ class Quantities:
         found = self.units.drop_nulls()
         return Counter(dict(zip(found.unique(maintain_order=True), found.unique_counts(), strict=True)))
 
+    def with_bare(self, numbers: Floats) -> "Quantities":
+        more = read_quantities(pl.Series(numbers))
+        values, sides, errors = np.hstack([[own.values, own.sides, own.errors] for own in (self, more)])
+        return Quantities(values, sides, errors, pl.concat([self.units, more.units]))
+
     def stated_unit(self, name: str) -> str:
         """Return the unit that the column's name gives to its bare numbers, or nothing."""
         typed = self.typed_units

@@ -9,29 +9,69 @@ from pathlib import Path
 
 import polars as pl
 
-from askwise.core.errors import InputError, TooLargeError, listed
+from askwise.core.errors import InputError, TooLargeError
 from askwise.io.asides import without_asides
 from askwise.io.delimited import AS_POOL, find_delimiter, require_size, split_cells, without_defusing
-from askwise.io.headers import EXCEL_SUFFIXES, HEADER_SEARCH_ROWS, find_header, loose, under_header
+from askwise.io.frames import with_usual_types
+from askwise.io.headers import EXCEL_SUFFIXES, loose, under_header
 from askwise.io.libraries import LIBRARY_SUFFIXES, read_library
 
 MAX_TEXT_BYTES = 2**30
 PARQUET_SUFFIXES = (".parquet", ".pq")
+SHEET_COLUMN = "sheet"
 
 
-def read_table(path: Path, expected: Sequence[str]) -> pl.DataFrame:
+def read_table(
+    path: Path, expected: Sequence[str], sheets: Sequence[str] = (), notes: list[str] | None = None
+) -> pl.DataFrame:
     """Read CSV, TSV, Excel, Parquet or a library. The header is the row that holds most of the ``expected`` names."""
+    return _stacked(_tables(path, expected, sheets, [] if notes is None else notes))
+
+
+def read_examples(path: Path, expected: Sequence[str], notes: list[str], sheets: Sequence[str] = ()) -> pl.DataFrame:
+    """The same, without the rows that are not examples."""
+    tables = _tables(path, expected, sheets, notes)
+    for name, table in () if is_library(path) else tables.items():
+        tables[name], asides = without_asides(table)
+        notes += [f"Left out of {f'sheet {name!r} of ' * (len(tables) > 1)}{path}: {aside}." for aside in asides]
+    return _stacked(tables)
+
+
+def _tables(path: Path, expected: Sequence[str], sheets: Sequence[str], notes: list[str]) -> dict[str, pl.DataFrame]:
     names = {loose(name) for name in expected}
     with blaming_file(path):
         if path.suffix.lower() in PARQUET_SUFFIXES:
-            frame = _read_parquet(path)
+            lazy = pl.scan_parquet(path, glob=False)
+            require_size(path, lazy.select(pl.len()).collect().item() * len(lazy.collect_schema()))
+            tables = {"": with_usual_types(lazy.collect())}
         elif path.suffix.lower() in EXCEL_SUFFIXES:
-            frame = under_header(_read_sheet(path, names), names, path)
+            from askwise.io.workbooks.sheets import read_sheets
+
+            tables = {
+                name: under_header(own, names, path) for name, own in read_sheets(path, names, sheets, notes).items()
+            }
         else:
-            frame = read_text(_whole_text(path), names, path)
-    if frame.is_empty():
+            tables = {"": read_text(_whole_text(path), names, path)}
+    if not (filled := {name: table for name, table in tables.items() if not table.is_empty()}):
         raise InputError(f"{path} has no rows of data.")
-    return frame
+    return filled
+
+
+def _stacked(tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """Join sheets by the names of their columns. Each row keeps its sheet's name, which may stand for a setting."""
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    spellings, parts = dict[str, str](), []
+    for sheet, table in tables.items():
+        names = {name: spellings.get(loose(name), name) for name in table.columns}
+        table = table.rename({old: new for old, new in names.items() if new not in table})
+        spellings = {loose(name): name for name in table.columns} | spellings
+        parts.append(
+            table
+            if SHEET_COLUMN in map(loose, table.columns)
+            else table.with_columns(pl.lit(sheet).alias(SHEET_COLUMN))
+        )
+    return pl.concat(parts, how="diagonal", rechunk=True)
 
 
 @contextmanager
@@ -44,44 +84,6 @@ def blaming_file(path: Path) -> Iterator[None]:
         if path.suffix.lower() not in PARQUET_SUFFIXES:
             raise
         raise InputError(f"Cannot read {path} as Parquet: {error}") from error
-
-
-def _read_parquet(path: Path) -> pl.DataFrame:
-    lazy = pl.scan_parquet(path, glob=False)
-    require_size(path, lazy.select(pl.len()).collect().item() * len(lazy.collect_schema()))
-    return lazy.collect()
-
-
-def _read_sheet(path: Path, names: set[str]) -> pl.DataFrame:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-
-        def load(sheet: str, kind: "fastexcel.DType", rows: int | None = None) -> pl.DataFrame:
-            return book.load_sheet(sheet, header_row=None, dtypes=kind, n_rows=rows).to_polars()
-
-        scores = {
-            sheet: find_header(load(sheet, "string", HEADER_SEARCH_ROWS).rows(), names)[0][0]
-            for sheet in book.sheet_names
-        }
-        best = [sheet for sheet, score in scores.items() if score == max(scores.values())]
-        if len(best) > 1 and scores[best[0]]:
-            raise InputError(
-                f"Sheets {listed(map(repr, best))} of {path} each look like the table. "
-                "Save the one to use in a file of its own."
-            )
-        text, exact = load(best[0], "string"), load(best[0], "float")
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}") from error
-    # The reader rounds a number's text to nine decimals, which would turn 1.5e-10 into 0.
-    rounded = [(cells.cast(pl.Float64, strict=False) != exact[cells.name]).fill_null(False) for cells in text]
-    return pl.DataFrame(
-        [
-            exact[cells.name].cast(pl.String).zip_with(lossy, cells).str.replace(r"^([\d-]{10}) 00:00:00$", "${1}")
-            for cells, lossy in zip(text, rounded, strict=True)
-        ]
-    )
 
 
 def is_library(path: Path) -> bool:
@@ -105,10 +107,11 @@ def _whole_text(path: Path) -> str:
 
 
 def decoded(data: bytes, path: Path) -> str:
-    from charset_normalizer import from_bytes
+    """A byte order mark decides first. Then valid UTF-8 is UTF-8, and anything else is Windows-1252."""
+    from bs4.dammit import UnicodeDammit
 
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False)
-    if (best := match.best()) is None or "\0" in (text := str(best)):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8), .xlsx or .parquet.")
     return text
 
@@ -119,11 +122,3 @@ def read_text(text: str, names: set[str], path: Path, delimiter: str | None = No
         return read_library(text, inner_suffix(path), str(path))
     cells = split_cells(text, delimiter or find_delimiter(text[: 2**20], names), path)
     return under_header(without_defusing(cells) if "'" in text else cells, names, path)
-
-
-def read_examples(path: Path, expected: Sequence[str], notes: list[str]) -> pl.DataFrame:
-    if is_library(path):
-        return read_table(path, expected)
-    frame, asides = without_asides(read_table(path, expected))
-    notes += [f"Left out of {path}: {aside}." for aside in asides]
-    return frame

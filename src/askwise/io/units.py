@@ -9,7 +9,7 @@ PERCENT = "%"
 FRACTION = "fraction"
 
 _PREFIXES = dict(zip("fpnµumcdkMG", (-15, -12, -9, -6, -6, -3, -2, -1, 3, 6, 9), strict=True))
-_TAKE_PREFIXES = ("M", "mol", "g", "L", "m", "s", "Pa", "bar", "Hz", "V", "A", "W", "J", "eV", "cal", "Da", "N", "U", "IU", "Ω", "S")  # fmt: skip
+_TAKE_PREFIXES = "M mol g L m s Pa bar Hz V A W J eV cal Da N U IU Ω S".split()  # noqa: SIM905
 _SPELLINGS = {
     ("s", 1): "sec second",
     ("s", 60): "min minute",

@@ -1,7 +1,6 @@
 """Writing a table: whole or not at all, and never over work that would be lost."""
 
 import gzip
-import io
 import os
 import tempfile
 import threading
@@ -16,14 +15,15 @@ import polars as pl
 from askwise.core.errors import InputError, TooLargeError
 from askwise.io.cells import is_missing, numbers, stripped
 from askwise.io.delimited import FORMULA_START
+from askwise.io.frames import as_series
 from askwise.io.headers import ROW_COLUMN, is_own, loose
 from askwise.io.numerals import is_numeral
+from askwise.io.own_files import record_as_own, require_own
 from askwise.io.reading import PARQUET_SUFFIXES, read_table
 from askwise.io.rows import join_rows
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL_LENGTH = 1_048_575, 16_384, 32_767
-_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d{1,15})?([eE][+-]?\d{1,2})?$"
+_EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
 def _format_of(path: Path) -> str:
@@ -42,16 +42,18 @@ def check_destination(path: Path, inputs: Iterable[Path], table: bool = True) ->
         raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also an input, and would be overwritten. Choose another name.")
+    if table:
+        require_own(path)
 
 
-def write_table(frame: pl.DataFrame, path: Path, targets: Sequence[str] = ()) -> None:
+def write_table(frame: pl.DataFrame, path: Path, targets: Sequence[str] = (), names: Sequence[str] = ()) -> None:
     """Write in the format of the extension, unless the file there holds results that ``frame`` lacks."""
     require_no_results(path, frame, targets)
-    write_parts(iter([frame]), path)
+    write_parts(iter([frame]), path, names)
 
 
-def write_parts(parts: Iterator[pl.DataFrame], path: Path) -> int:
-    """Write one table that comes in parts, and return how many rows it has."""
+def write_parts(parts: Iterator[pl.DataFrame], path: Path, names: Sequence[str] = ()) -> int:
+    """Write one table that comes in parts, and return how many rows it has. The columns of ``names`` hold ids."""
     suffix, count = _format_of(path), 0
 
     def counted() -> Iterator[pl.DataFrame]:
@@ -62,9 +64,11 @@ def write_parts(parts: Iterator[pl.DataFrame], path: Path) -> int:
                 raise TooLargeError(f"{count:,} x {part.width:,} cells do not fit a sheet. Write .csv or .parquet.")
             yield part
 
-    with replacing(path) as file:
+    with replacing_own(path) as file:
         if suffix == ".xlsx":
-            file.write(_workbook(join_rows(list(counted()))))
+            from askwise.io.workbooks.writing import workbook
+
+            file.write(workbook(pl.DataFrame(list(map(flat_cells, join_rows(list(counted()))))), names))
         elif suffix in PARQUET_SUFFIXES:
             _write_parquet(counted(), file, path.resolve().parent)
         else:
@@ -98,6 +102,20 @@ def write_bytes(data: bytes, path: Path) -> None:
         file.write(data)
 
 
+def write_output(data: bytes, path: Path) -> None:
+    with replacing_own(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing_own(path: Path) -> Iterator[BinaryIO]:
+    """``replacing``, for a file that people open and may work in."""
+    with replacing(path) as file:
+        yield file
+        require_own(path)
+    record_as_own(path)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a draft that takes the file's place once it is whole."""
@@ -111,8 +129,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(final)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from error
+    except (OSError, pl.exceptions.ComputeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(f"Cannot write {path}: {cause}. Nothing was changed.") from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -126,42 +145,23 @@ def as_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> s
 
 def flat_cells(cells: pl.Series) -> pl.Series:
     """Turn what only Parquet can hold into text."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+    if cells.dtype == pl.List(pl.String):
+        return stripped(cells)
+    if cells.dtype.is_nested():
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
-    return cells.cast(pl.String) if cells.dtype in (pl.Categorical, pl.Enum) else cells
+    return as_series(cells, cells.name)
 
 
 def _defuse(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells
-    risky = cells.str.contains(f"^{FORMULA_START}(?s:.)").fill_null(False)
+    risky = cells.str.contains(f"^'*{FORMULA_START}(?s:.)").fill_null(False)
     if not risky.any():
         return cells
-    rows = risky.arg_true().filter(~is_numeral(cells.filter(risky)))
+    rows = risky.arg_true().filter(
+        ~is_numeral(cells.filter(risky)) | cells.filter(risky).str.starts_with("'").to_numpy()
+    )
     return cells.clone().scatter(rows, "'" + cells.gather(rows)) if len(rows) else cells
-
-
-def _workbook(frame: pl.DataFrame) -> bytes:
-    import xlsxwriter
-
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
-        sheet, bold = book.add_worksheet("askwise"), book.add_format({"bold": True})
-        sheet.freeze_panes(1, 0)
-        for column, cells in enumerate(frame):
-            sheet.write_string(0, column, cells.name, bold)
-            sheet.set_column(column, column, min(max(len(cells.name) + 2, 10), 40))
-            text = flat_cells(cells).cast(pl.String)
-            # "007" and 20-digit ids stay text, since a sheet would change them.
-            is_plain = text.str.contains(_PLAIN_NUMBER) & (text.str.count_matches(r"\d") <= 17)
-            for row, (cell, number) in enumerate(zip(text, is_plain, strict=True), start=1):
-                if number or (cell and cells.dtype.is_float() and np.isfinite(float(cell))):
-                    sheet.write_number(row, column, float(cell))
-                elif cell and len(cell) > _EXCEL_CELL_LENGTH:
-                    raise TooLargeError(f"A cell of {cells.name!r} is too long for a sheet. Write .csv or .parquet.")
-                elif cell:
-                    sheet.write_string(row, column, cell)
-    return buffer.getvalue()
 
 
 def require_no_results(path: Path, replacement: pl.DataFrame, targets: Sequence[str]) -> None:

@@ -10,9 +10,10 @@ import polars as pl
 
 from askwise.core.options import BatchRequest
 from askwise.core.types import Mask, Positions, Rows
+from askwise.data.classes import SIGNS
 from askwise.data.conditions import Names, are_names, names_in
 from askwise.data.matching import numbered_rows, resembling
-from askwise.data.targets import SIGNS, may_be_result, target_columns, unequal_lengths
+from askwise.data.targets import may_be_result, target_columns, unequal_lengths
 from askwise.io import cells
 from askwise.io.frames import as_series, column_names, column_of
 from askwise.io.headers import ROW_COLUMN

@@ -13,13 +13,13 @@ from askwise.core.options import BatchRequest, Modelling, Reading
 from askwise.core.types import Positions, Reads, Rows
 from askwise.data.columns import Schema
 from askwise.data.dataset import FitParams
-from askwise.data.matching import match_rows
+from askwise.data.matching import Matcher
 from askwise.data.observations import Observations, any_failed, any_labelled
 from askwise.data.targets import read_targets
+from askwise.features.misfits import check_categories
 from askwise.io import cells
-from askwise.io.frames import column_names, named_columns, without_columns
-from askwise.io.headers import find_column
-from askwise.io.rows import join_rows, take_entries
+from askwise.io.frames import column_names, without_columns
+from askwise.io.rows import count_rows, join_rows, take_entries
 from askwise.io.stores.opening import is_stored
 from askwise.io.stores.store import Excerpt
 from askwise.problem.large import needed_rows
@@ -41,13 +41,13 @@ def load_problem(
     schema: Schema | None = None,
 ) -> Problem:
     """``y`` holds the labels or names their column. ``schema`` is that of a model that is already fitted."""
-    X, labels, target = _split(X, y)
-    opened, known = open_rows(X, target, reading, request.cost, schema), schema.columns if schema else None
+    labels, named = _split(X, y)
+    opened, known = open_rows(X, named, reading, request.cost, schema), schema.columns if schema else None
+    if opened.targets and not opened.is_read:
+        opened, labels = opened.without_targets()
     excerpt, told = _held_rows(opened, labels, request)
     rows, positions = excerpt.rows, excerpt.positions
-    hidden = (
-        [*opened.targets, *opened.roles, *(labels if isinstance(y, str) and labels else ())] if known is None else []
-    )
+    hidden = [*opened.targets, *opened.roles, *(labels if named and labels else ())] if known is None else []
     is_text = bool(opened.files) or (
         opened.is_read and isinstance(rows, pl.DataFrame) and set(rows.dtypes) == {pl.String}
     )
@@ -56,6 +56,8 @@ def load_problem(
     if known is None and (is_text or reads != "tensors"):
         is_tried = any_labelled(observations) | any_failed(observations)
         known = opened.describe(rows, is_tried, own_model=reads == "rows" and not is_text)
+    if schema is None and not reading.confirm:
+        opened.notes.extend(check_categories(rows, known or [], positions, refuse=is_text))
     problem = Problem(rows, observations, known or [], hidden, FitParams.read(modelling.fit_params, len(opened)))
     if len(excerpt) < len(opened):
         problem = replace(problem, store=opened.store, store_positions=positions, params=problem.params.take(positions))
@@ -64,21 +66,29 @@ def load_problem(
     return with_named_rows(problem, opened, request, told)
 
 
-def _split(X: Rows | Files, y: Any) -> tuple[Rows | Files, Any, str | None]:
-    """Return the rows, the labels, and the name of the labels' column if that has yet to be read."""
-    if not isinstance(y, str):
-        return X, y, None
-    if is_stored(X) or not (columns := named_columns(X)):
-        return X, None, y
-    name = find_column(y, list(columns))
-    return without_columns(X, [name]), {name: columns[name]}, None
+def _split(X: Rows | Files, y: Any) -> tuple[Any, list[str]]:
+    """Return the labels, or else the names of their columns."""
+    if isinstance(y, str):
+        return None, [y]
+    is_text = isinstance(y, list | tuple) and y and all(isinstance(own, str) for own in y) and len(set(y)) == len(y)
+    if is_text and (is_stored(X) or (set(y) <= set(column_names(X)) and len(y) != count_rows(X))):
+        return None, list(y)
+    return y, []
 
 
 def _held_rows(opened: Opened, labels: Any, request: BatchRequest) -> tuple[Excerpt, Positions]:
     """Return the rows to hold, with any results filled in, and the positions of those in results files."""
-    store, files, excerpt = opened.store, opened.files, None
-    options = opened.lead, opened.targets, code_columns(opened.roles), opened.reading.decimal, opened.notes
+    store, files, excerpt, targets = opened.store, opened.files, None, opened.targets
+    options = (
+        opened.lead,
+        targets,
+        code_columns(opened.roles),
+        replace(opened.reading, sheet=["all"] * bool(opened.reading.sheet)),
+        opened.notes,
+    )
     returned = [read_returned(path, *options) for path in (files.results if files else ())]
+    for own in returned:
+        own.require_one_of(targets)
     if store is not None and store.is_large() and not (files and files.for_campaign):
         excerpt = needed_rows(opened, labels, request, returned, partial(_keys, opened))
     if store is None or excerpt is None or not store.leaves_many(excerpt):
@@ -87,23 +97,25 @@ def _held_rows(opened: Opened, labels: Any, request: BatchRequest) -> tuple[Exce
         # The table's empty share gives the columns its types.
         typed, plain = (join_rows([opened.lead.clear(), rows]) for rows in (excerpt.stored, excerpt.rows))
         excerpt = Excerpt(excerpt.positions, typed, plain)
-    keys, told = _keys(opened, excerpt.rows) if returned else [], excerpt.positions[:0]
-    for own in returned:
-        places = match_rows(excerpt.rows, own.plain, keys, own.path, bool(opened.identifier), origin=excerpt.positions)
-        excerpt, told = (
-            fill_in(excerpt, own, places, opened.targets, opened.notes),
-            np.append(told, excerpt.positions[places]),
-        )
+    if opened.is_read and targets:
+        excerpt = replace(excerpt, rows=opened.qualifiers.applied(excerpt.rows))
+    told = excerpt.positions[:0]
+    if returned:
+        matcher = Matcher(excerpt.rows, _settings(opened, excerpt.rows), opened.identifier, excerpt.positions)
+        for own in returned:
+            excerpt, more = fill_in(excerpt, own, matcher, targets, opened.reading, opened.notes)
+            told = np.append(told, more)
     return excerpt, told
 
 
 def _keys(opened: Opened, rows: pl.DataFrame) -> list[str]:
     """Return the columns by which a result's row is found."""
-    if opened.identifier:
-        return [opened.identifier]
-    return key_columns(
-        opened.describe(rows, np.any([~cells.is_missing(rows[name]) for name in opened.targets], axis=0))
-    )
+    return [opened.identifier] if opened.identifier else _settings(opened, rows)
+
+
+def _settings(opened: Opened, rows: pl.DataFrame) -> list[str]:
+    is_tried = np.any([~cells.is_missing(rows[name]) for name in opened.targets], axis=0)
+    return key_columns(opened.describe(rows, is_tried))
 
 
 def _observations(
@@ -126,5 +138,10 @@ def _observations(
     grouping = find_all(reading.group, column_names(rows))
     groups = stated_groups(rows, grouping) if grouping else held(modelling.groups, "groups")
     weights = held(modelling.sample_weight, "sample_weight")
-    marks = {"non_numeric": reading.non_numeric, "keep": reading.classes, "from_file": is_text}
-    return read_targets(y, len(excerpt), task, groups, weights, positions=excerpt.positions, **marks)
+    words = {
+        "non_numeric": reading.non_numeric,
+        "means": reading.means,
+        "keep": reading.classes,
+        "confirm": reading.confirm,
+    }
+    return read_targets(y, len(excerpt), task, groups, weights, positions=excerpt.positions, from_file=is_text, **words)

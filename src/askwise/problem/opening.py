@@ -1,7 +1,7 @@
 """Opening what a call is given: rows in memory, a pattern of files, or a table with its pool files."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -13,12 +13,13 @@ from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
 from askwise.core.types import Mask, Rows
 from askwise.data.columns import Column, Schema
+from askwise.data.qualifiers import Qualifiers, find_qualifiers
 from askwise.features.kinds.catalogue import is_described
 from askwise.features.parser import LONE_COLUMN, are_strings, as_lone_column
 from askwise.features.roles import Hints, describe_columns
 from askwise.io.decimals import usual_decimal_mark
-from askwise.io.frames import as_frame, column_names, without_columns
-from askwise.io.headers import ROW_COLUMN, find_column, loose, without_own
+from askwise.io.frames import as_frame, column_names, column_of, named_columns, without_columns
+from askwise.io.headers import ROW_COLUMN, find_column, loose, namesakes, require_new_name, without_own
 from askwise.io.reading import is_library, read_examples
 from askwise.io.rows import count_rows
 from askwise.io.stores.opening import file_sources, is_stored, open_store, tidied
@@ -36,7 +37,8 @@ class Files:
     pool: Sequence[Path] = ()
     results: Sequence[Path] = ()
     frame: pl.DataFrame | None = None  # stands for the table's file
-    for_campaign: bool = False  # which keeps every row, and takes targets that are no column yet
+    for_campaign: bool = False  # which keeps every row
+    may_lack_targets: bool = False  # as a table does before its first batch
 
     @property
     def paths(self) -> list[Path]:
@@ -54,6 +56,7 @@ class Opened:
     roles: dict[str, str]  # of the columns that are stated, or known, not to be features
     notes: list[str]
     identifier: str | None
+    qualifiers: Qualifiers
 
     def __len__(self) -> int:
         return count_rows(self.lead) if self.store is None else len(self.store)
@@ -68,6 +71,16 @@ class Opened:
         if self.store is not None and self.is_read:
             return self.store.whole()
         return Excerpt(np.arange(len(self)), self.lead, self.lead)
+
+    def without_targets(self) -> tuple["Opened", dict[str, Any]]:
+        """Take the labels out of a frame in memory, each in its own type."""
+        columns: Any = named_columns(self.lead) or as_frame(self.lead)
+        labels = {name: columns[name] for name in self.targets}
+        if parts := [*self.qualifiers.roles]:
+            frame = self.qualifiers.applied(pl.DataFrame([column_of(self.lead, name) for name in [*labels, *parts]]))
+            labels |= {name: frame[name] for name in {*self.qualifiers.signs, *self.qualifiers.units}}
+        rows = without_columns(self.lead, self.targets)
+        return replace(self, lead=rows, store=self.store and Store([Held(rows)]), targets=[]), labels
 
     def describe(self, rows: Rows, is_tried: Mask, own_model: bool = False) -> list[Column]:
         """Give the columns of a frame their roles, or a list of strings its kind. Other rows have no columns."""
@@ -110,24 +123,32 @@ def _roles(table: pl.DataFrame) -> list[Column]:
 
 
 def open_rows(
-    X: Rows | Files, target: str | None, reading: Reading, cost: Any = None, schema: Schema | None = None
+    X: Rows | Files, named: Sequence[str] | None, reading: Reading, cost: Any = None, schema: Schema | None = None
 ) -> Opened:
     """The rows must conform to the ``schema`` of a model that is already fitted, if there is one."""
     notes, known = list[str](), schema.columns if schema else None
-    named = X.targets if isinstance(X, Files) else [] if target is None else [target]
+    named = X.targets if isinstance(X, Files) else named or ()
     expected = [*named, *(column.name for column in known or ())]
-    store = _open_files(X, expected, known, notes) if isinstance(X, Files) else open_store(X, expected, notes)
+    store = (
+        _open_files(X, expected, known, reading.sheet, notes)
+        if isinstance(X, Files)
+        else open_store(X, expected, notes, reading.sheet)
+    )
     is_read, lead = isinstance(X, Files) or is_stored(X), X
     if store is not None and is_read:
         lead = first.rows if isinstance(first := store.sources[0], Held) else first.first_rows
     names = column_names(lead)
     if named and not names:
         raise InputError(
-            f"y names the column {target!r}, but these rows have no named columns. Pass the labels themselves."
+            f"y names the column {named[0]!r}, but these rows have no named columns. Pass the labels themselves."
         )
     targets = find_all(named, names)
+    qualifiers = find_qualifiers(lead, targets)
     if known is None:
-        roles = stated_roles(reading, names, targets, cost)
+        ignored = [own for name in find_all(reading.ignore, names) for own in (name, *namesakes(name, names))]
+        roles = stated_roles(replace(reading, ignore=ignored), names, targets, cost)
+        qualifiers = qualifiers.without([*ignored, *find_all(reading.features, names)])
+        roles |= qualifiers.roles
     else:
         roles = {column.name: column.role for column in known if not column.kind and column.name != cost}
     if store is not None and is_read:
@@ -136,19 +157,42 @@ def open_rows(
     identifier = (
         schema.identifier if schema and schema.identifier in names else reading.id and find_column(reading.id, names)
     )
-    return Opened(lead, store, is_read, X if isinstance(X, Files) else None, reading, targets, roles, notes, identifier)
+    return Opened(
+        lead,
+        store,
+        is_read,
+        X if isinstance(X, Files) else None,
+        reading,
+        targets,
+        roles,
+        notes,
+        identifier,
+        qualifiers,
+    )
 
 
-def _open_files(files: Files, expected: list[str], known: Sequence[Column] | None, notes: list[str]) -> Store:
-    table = without_own(read_examples(files.table, expected, notes) if files.frame is None else files.frame)
+def _open_files(
+    files: Files, expected: list[str], known: Sequence[Column] | None, sheets: Sequence[str], notes: list[str]
+) -> Store:
+    table = without_own(read_examples(files.table, expected, notes, sheets) if files.frame is None else files.frame)
     if known:
         table = Spelling([column.name for column in known], files.table, lambda: known)(table)
-    if files.for_campaign or is_library(files.table):
-        # A library seldom has a place for results, which then come from --results.
-        blank = (name for name in target_names(files.targets, table.columns) if name not in table)
-        table = table.with_columns(pl.lit(None, pl.String).alias(name) for name in blank)
+    if files.may_lack_targets or files.results or is_library(files.table):
+        for name in (name for name in target_names(files.targets, table.columns) if name not in table):
+            require_new_name(
+                name, [own for own in table.columns if own not in target_names(files.targets, table.columns)]
+            )
+            notes += [f"{files.table} has no column {name!r} yet, so none of its rows has a result."] * (
+                not files.results
+            )
+            table = table.with_columns(pl.lit(None, pl.String).alias(name))
+    # The sheets that are named are the table's. A pool may be a workbook with others.
     pools = file_sources(
-        files.pool, [*table.columns, ROW_COLUMN], notes, lambda path: partial(_spelt, Spelling.like(table, path))
+        files.pool,
+        [*table.columns, ROW_COLUMN],
+        notes,
+        lambda path: partial(_spelt, Spelling.like(table, path)),
+        ["all"] * bool(sheets),
     )
     return Store([Held(table), *pools], names=[str(path) for path in (files.table, *files.pool)])
 

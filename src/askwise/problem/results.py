@@ -1,6 +1,7 @@
 """Results that come back in a table: reading them, finding their rows, and merging them with what is known."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +12,17 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed
-from askwise.core.types import Positions
+from askwise.core.options import Reading
+from askwise.core.types import Mask, Positions
 from askwise.data.columns import IDENTIFIER, Column
+from askwise.data.matching import Matcher
+from askwise.data.measurements import WITHDRAWN, Glossary, is_untested, matches
+from askwise.data.out_of_line import require_in_line
+from askwise.data.qualifiers import find_qualifiers
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
 from askwise.io.headers import ROW_COLUMN, find_column
+from askwise.io.quantities import ABOVE, BELOW
 from askwise.io.reading import read_examples
 from askwise.io.stores.store import Excerpt
 from askwise.problem.opening import Spelling
@@ -29,35 +36,59 @@ class Returned:
     plain: pl.DataFrame  # with its numbers written plainly
     path: Path
 
+    def require_one_of(self, targets: Sequence[str]) -> None:
+        if targets and not set(targets) & set(self.typed.columns):
+            find_column(targets[0], self.typed.columns, str(self.path))
+
 
 def read_returned(
     source: Path | pl.DataFrame,
     table: pl.DataFrame,
     targets: Sequence[str],
     codes: Sequence[str],
-    decimal: str | None,
+    reading: Reading,
     notes: list[str],
 ) -> Returned:
-    """It must have a column for one of the ``targets``, if there are any."""
+    """A column of signs or units is written into its target's cells."""
     path = source if isinstance(source, Path) else Path("The table")
-    typed = read_examples(path, [*table.columns, ROW_COLUMN], notes) if isinstance(source, Path) else source
+    typed = (
+        read_examples(path, [*table.columns, ROW_COLUMN], notes, reading.sheet) if isinstance(source, Path) else source
+    )
     typed = Spelling.like(table, path)(typed)
-    if targets and not set(targets) & set(typed.columns):
-        find_column(targets[0], typed.columns, str(path))
-    return Returned(typed, with_plain_numbers(typed, codes, decimal), path)
+    qualifiers = find_qualifiers(typed, targets)
+    plain = with_plain_numbers(typed, codes, reading.decimal)
+    return Returned(qualifiers.applied(typed), qualifiers.applied(plain), path)
+
+
+def has_text(results: pl.DataFrame, targets: Sequence[str]) -> Mask:
+    """Find the lines in which anything was typed for one of the targets."""
+    filled = [(cells.stripped(results[name]).fill_null("") != "").to_numpy() for name in targets if name in results]
+    return np.asarray(np.any([np.zeros(results.height, dtype=bool), *filled], axis=0))
+
+
+def are_untested(results: pl.DataFrame, targets: Sequence[str], glossary: Glossary) -> Mask:
+    """Find the lines that say that a run was not made, and await no result."""
+    columns = [glossary.translated(cells.stripped(results[name])) for name in targets if name in results]
+    return np.asarray(
+        np.any([np.zeros(results.height, dtype=bool), *map(is_untested, columns)], axis=0)
+        & ~np.any(list(map(cells.is_missing, columns)), axis=0)
+    )
 
 
 def key_columns(columns: Sequence[Column]) -> list[str]:
-    # Spreadsheets rewrite dates, and people add notes to the columns that are not features.
-    return [
-        column.name for column in columns if column.kind not in (None, "date", "embedding") or column.role == IDENTIFIER
-    ]
+    """Return the columns that say which row a line is about. A constant is one, since a file may show another value."""
+    # Spreadsheets rewrite dates, and people add notes to the other columns.
+    return [c.name for c in columns if c.kind not in (None, "date", "embedding") or c.role in (IDENTIFIER, "constant")]
+
+
+def name_columns(columns: Sequence[Column]) -> list[str]:
+    """Return the columns whose cells are names, even where they look like numbers."""
+    return [column.name for column in columns if column.role in (IDENTIFIER, "group")]
 
 
 def bound_sign(text: str | None) -> Literal["<", ">"] | None:
     """Say which kind of bound a number was typed as, if any."""
-    sign = (text or "").lstrip()[:1]
-    return "<" if sign in ("<", "≤") else ">" if sign in (">", "≥") else None
+    return "<" if re.match(rf"\s*({BELOW})", text or "") else ">" if re.match(rf"\s*({ABOVE})", text or "") else None
 
 
 def result_key(text: str | None, number: float | None) -> str:
@@ -79,13 +110,13 @@ class Merge(NamedTuple):
 def merge(told: Sequence[str], held: Sequence[str], earlier: Sequence[str], is_correction: bool) -> Merge:
     """Merge the results told for one row and target with those that it has. Each is given as its ``result_key``.
 
-    ``earlier`` are all that were told before, corrected ones too. Telling those again changes nothing.
+    ``earlier`` are all that were told before, corrected ones too. Only a correction can bring one of those back.
 
     >>> merge(["7", "7", "9"], held=["7"], earlier=["7"], is_correction=False)
     Merge(new=[1, 2], replaces=False)
     """
-    if is_correction and held:
-        return Merge([], False) if Counter(told) == Counter(held) else Merge(list(range(len(told))), True)
+    if is_correction:
+        return Merge([], False) if Counter(told) == Counter(held) else Merge(list(range(len(told))), bool(held))
     left, new = Counter(earlier), []
     for place, key in enumerate(told):
         left[key] -= 1
@@ -93,19 +124,45 @@ def merge(told: Sequence[str], held: Sequence[str], earlier: Sequence[str], is_c
     return Merge(new, False)
 
 
-def fill_in(excerpt: Excerpt, returned: Returned, rows: Positions, targets: Sequence[str], notes: list[str]) -> Excerpt:
-    """Write results into these rows of a table. It has one cell for a row's result, so every file is a correction."""
-    typed, plain = excerpt.stored, excerpt.rows
+def fill_in(
+    excerpt: Excerpt, returned: Returned, matcher: Matcher, targets: Sequence[str], reading: Reading, notes: list[str]
+) -> tuple[Excerpt, Positions]:
+    """Write results into a table, and say which rows were run or are running.
+
+    A table has one cell for a row's result, so every file is a correction.
+    """
+    typed, plain, glossary = excerpt.stored, excerpt.rows, Glossary(means=reading.means)
+    rows = matcher.positions(returned.plain, returned.path, reading.confirm)
+    is_filled = has_text(returned.plain, targets)
+    if edits := {line: own for line, own in matcher.differences(returned.plain, rows).items() if is_filled[line]}:
+        if not reading.as_run:
+            raise matcher.disagreement(returned.plain, rows, edits, returned.path)
+        notes.append(f"{len(edits):,} rows take their cells from {returned.path}, as they were really run.")
+    changes = {name: [line for line, names in edits.items() if name in names] for name in matcher.settings}
     for name in (name for name in targets if name in returned.plain.columns):
-        told, held = returned.plain[name], plain[name].gather(rows)
+        told, held = cells.stripped(returned.plain[name]), cells.stripped(plain[name].gather(rows))
         # "n/a" may be a class, so it is written in, but never over a result.
-        is_answered = (cells.stripped(told).fill_null("") != "") & (~cells.is_missing(told) | cells.is_missing(held))
-        lines = np.flatnonzero(is_answered.to_numpy())
+        is_mark = (cells.is_missing(told).to_numpy() | is_untested(glossary.translated(told))) & ~matches(
+            told, WITHDRAWN
+        )
+        lines = np.flatnonzero((told.fill_null("") != "").to_numpy() & (~is_mark | cells.is_missing(held).to_numpy()))
         notes += _corrections(told.gather(lines), held.gather(lines), excerpt.positions[rows[lines]], returned.path)
-        lines = lines[np.unique(rows[lines], return_index=True)[1]]
-        plain = _written(plain, rows[lines], told.gather(lines))
-        typed = _written(typed, rows[lines], returned.typed[name].gather(lines))
-    return Excerpt(excerpt.positions, typed, plain)
+        changes[name] = lines[np.unique(rows[lines], return_index=True)[1]].tolist()
+        if not reading.confirm:
+            _require_in_line(plain[name], returned, changes[name])
+    for name, own in ((name, own) for name, own in changes.items() if own):
+        plain = written(plain, rows[own], returned.plain[name].gather(own))
+        typed = written(typed, rows[own], returned.typed[name].gather(own))
+    return Excerpt(excerpt.positions, typed, plain), excerpt.positions[
+        rows[~are_untested(returned.plain, targets, glossary)]
+    ]
+
+
+def _require_in_line(held: pl.Series, returned: Returned, lines: list[int]) -> None:
+    told, typed = (cells.stripped(own[held.name].gather(lines)) for own in (returned.plain, returned.typed))
+    numbers = cells.numbers(pl.concat([told, cells.stripped(held.drop_nulls())]))
+    named = [f"{cell!r} in data row {line + 1}" for cell, line in zip(typed, lines, strict=True)]
+    require_in_line(held.name, str(returned.path), named, numbers[: len(lines)], numbers[len(lines) :])
 
 
 def _corrections(told: pl.Series, held: pl.Series, positions: Positions, path: Path) -> list[str]:
@@ -127,8 +184,8 @@ def _keys(values: pl.Series) -> list[str]:
     return list(map(result_key, cells.stripped(values), cells.numbers(values).tolist()))
 
 
-def _written(table: pl.DataFrame, rows: Positions, results: pl.Series) -> pl.DataFrame:
+def written(table: pl.DataFrame, rows: Positions, results: pl.Series) -> pl.DataFrame:
     column = table[results.name]
     if column.dtype != results.dtype:
-        column, results = column.cast(pl.String), results.cast(pl.String)
+        column, results = cells.stripped(column), cells.stripped(results)
     return table.with_columns(column.clone().scatter(rows, results))

@@ -8,7 +8,7 @@ import numpy as np
 
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Positions
-from askwise.io.writing import write_bytes
+from askwise.io.writing import write_output
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,4 +37,4 @@ def picture_format(path: Path) -> str:
 
 def save_figure(figure: "Figure", path: Path) -> None:
     figure.savefig(buffer := io.BytesIO(), format=picture_format(path))
-    write_bytes(buffer.getvalue(), path)
+    write_output(buffer.getvalue(), path)

@@ -11,7 +11,8 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.data.columns import Column
 from askwise.io.headers import OWN_PREFIX
-from askwise.io.writing import check_destination, flat_cells, write_bytes
+from askwise.io.own_files import require_own
+from askwise.io.writing import check_destination, flat_cells, write_output
 from askwise.report.thumbnails import data_address, thumbnails
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Page:
 
     def write(self, path: Path) -> None:
         check_page(path)
-        write_bytes(self.html().encode(), path)
+        write_output(self.html().encode(), path)
 
     def figures(self) -> dict[str, "Figure"]:
         return {name: picture.figure for name, picture in self.pictures.items()}
@@ -95,6 +96,7 @@ def check_page(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, so end {path} in .html.")
     check_destination(path, [], table=False)
+    require_own(path)
 
 
 class Displayed:

@@ -14,6 +14,7 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.core.types import Rows
 from askwise.io.decimals import proven_decimal_mark, with_plain_numbers
+from askwise.io.frames import with_usual_types
 from askwise.io.headers import EXCEL_SUFFIXES, loose
 from askwise.io.reading import PARQUET_SUFFIXES, blaming_file, open_bytes, read_examples
 from askwise.io.rows import count_rows
@@ -31,21 +32,34 @@ def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """A folder stands for the Parquet files in it. Matches are sorted with ``part2`` before ``part10``."""
     files: list[Path] = []
     for path in (Path(pattern).expanduser() for pattern in patterns):
+        top = next(own for own in (path, *path.parents) if own.exists() or not glob.has_magic(str(own)))
         if path.is_dir():
-            found = [file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and _is_data(file)]
-        elif path.exists() or not re.search(r"[*?[]", str(path)):
+            found = [
+                file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and _is_data(file, top)
+            ]
+        elif top == path:
             found = [path]
         else:
-            found = list(filter(_is_data, map(Path, glob.glob(str(path), recursive=True))))  # noqa: PTH207
+            found = [file for file in map(Path, glob.glob(str(path), recursive=True)) if _is_data(file, top)]  # noqa: PTH207
         if not found:
             raise InputError(f"{path} holds no Parquet file." if path.is_dir() else f"No file matches {path}.")
+        _require_no_old_versions(top)
         files += sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)))
     return files
 
 
-def _is_data(path: Path) -> bool:
-    """Spark and macOS leave files of their own beside the data."""
-    return path.is_file() and not path.name.startswith((".", "_"))
+def _is_data(path: Path, top: Path) -> bool:
+    """Spark, Excel and macOS leave files and folders of their own beside the data."""
+    return path.is_file() and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(top).parts)
+
+
+def _require_no_old_versions(folder: Path) -> None:
+    log = folder / "_delta_log"
+    if any(re.search(rb'\{\s*"remove"|"deletionVector"\s*:\s*\{', own.read_bytes()) for own in log.glob("*.json")):
+        raise InputError(
+            f"{folder} is a Delta table whose files still hold rows that were deleted or changed. "
+            "Export it as Parquet, or in Python pass polars.scan_delta(folder)."
+        )
 
 
 def file_sources(
@@ -53,6 +67,7 @@ def file_sources(
     expected: Sequence[str],
     notes: list[str],
     finish: Callable[[Path], Finish] = lambda path: given,
+    sheets: Sequence[str] = (),
 ) -> list[Source]:
     """``finish`` gives what is done to each frame of a file once it is read."""
     sources: list[Source] = []
@@ -63,7 +78,7 @@ def file_sources(
             if suffix in PARQUET_SUFFIXES:
                 sources.append(ParquetFile(path, finish(path)))
             elif len(start := file.read(max(room, 2))) < room or suffix in EXCEL_SUFFIXES or _is_utf16(start):
-                sources.append(Held(finish(path)(read_examples(path, expected, notes))))
+                sources.append(Held(finish(path)(read_examples(path, expected, notes, sheets))))
                 room -= len(start)
             else:
                 sources.append(TextFile(path, set(map(loose, expected)), finish(path), notes))
@@ -86,7 +101,7 @@ def is_stored(rows: Rows) -> bool:
     return is_files(rows) or isinstance(rows, pl.LazyFrame)
 
 
-def as_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store:
+def as_store(rows: Rows, expected: Sequence[str], notes: list[str], sheets: Sequence[str] = ()) -> Store:
     """``expected`` are names by which to know a text file's header."""
     if isinstance(rows, pl.LazyFrame):
         return Store([Lazy(rows)])
@@ -95,7 +110,7 @@ def as_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store:
     paths = find_files(rows if isinstance(rows, list | tuple) else [rows])
     if all(path.suffix.lower() == ".npy" for path in paths):
         return Store([Mapped(_mapped(path)) for path in paths])
-    return Store(file_sources(paths, expected, notes), names=list(map(str, paths)))
+    return Store(file_sources(paths, expected, notes, sheets=sheets), names=list(map(str, paths)))
 
 
 def _mapped(path: Path) -> Rows:
@@ -106,10 +121,10 @@ def _mapped(path: Path) -> Rows:
         raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
 
 
-def open_store(rows: Rows, expected: Sequence[str], notes: list[str]) -> Store | None:
+def open_store(rows: Rows, expected: Sequence[str], notes: list[str], sheets: Sequence[str] = ()) -> Store | None:
     """Return a store, unless the rows are in memory and few enough to work on at once."""
     if is_stored(rows):
-        return as_store(rows, expected, notes)
+        return as_store(rows, expected, notes, sheets)
     if count_rows(rows) > LEAST_LARGE_ROWS and (store := as_store(rows, expected, notes)).is_large():
         return store
     return None
@@ -130,7 +145,7 @@ def tidied(store: Store, codes: Sequence[str], decimal: str | None, usual: str |
 
 
 def _tidied(columns: list[str], codes: Sequence[str], decimal: str | None, frame: pl.DataFrame) -> pl.DataFrame:
-    frame, present = with_plain_numbers(frame, codes, decimal), set(frame.columns)
+    frame, present = with_plain_numbers(with_usual_types(frame), codes, decimal), set(frame.columns)
     if frame.columns == columns:
         return frame
     return frame.with_columns(pl.lit(None).alias(name) for name in columns if name not in present)[columns]

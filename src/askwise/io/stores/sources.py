@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks
 from askwise.core.types import Rows
+from askwise.io.frames import with_usual_types
 from askwise.io.reading import blaming_file
 from askwise.io.rows import count_rows, row_width, take_rows
 
@@ -21,6 +24,7 @@ PIECE_ROWS, PIECE_CELLS = 2**17, 2**22
 FIRST_ROWS = 1_000
 # Its columns are typed, so a few rows tell enough, and there may be thousands of files.
 _FIRST_PARQUET_ROWS = 20
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Source(Protocol):
@@ -125,4 +129,11 @@ class ParquetFile(_Counted):
 def _read_parquet(path: Path, finish: Callable[[pl.DataFrame], pl.DataFrame], span: slice) -> pl.DataFrame:
     with blaming_file(path):
         frame = pl.scan_parquet(path, glob=False).slice(span.start, span.stop - span.start).collect()
-    return finish(frame)
+    absent = (pl.lit(value, pl.String).alias(name) for name, value in _partition(path).items() if name not in frame)
+    return finish(with_usual_types(frame).with_columns(absent))
+
+
+def _partition(path: Path) -> dict[str, str | None]:
+    """Return the columns that Hive and Spark keep in the names of a file's folders, such as ``solvent=DMF``."""
+    pairs = [folder.name.split("=", 1) for folder in takewhile(lambda own: "=" in own.name[1:], path.parents)]
+    return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in reversed(pairs)}

@@ -1,0 +1,1 @@
+"""Workbooks, as their sheets show them."""
