@@ -280,6 +280,7 @@ def test_a_mismatch_is_named(call, words):
     ("loss", "end", "halves"), [("sparse_categorical_crossentropy", "softmax", "linearised"), ("logits", None, "warm")]
 )
 def test_a_keras_classifier_is_half_sampled_and_left_untouched(keras, loss, end, halves):
+    keras.utils.set_random_seed(0)
     X, y = pictures(200)
     layers = keras.layers
     model = keras.Sequential([keras.Input((1, 6, 6)), layers.Flatten(), layers.Dense(8, "relu"), layers.Dense(3, end)])

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import classes, numbers
+from samples import classes, hide, numbers
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 import askwise
 from askwise import half_sample
+from askwise.surrogates.ensemble import Ensemble
 
 
 def linear_problem(rng, rows, noise=2.0):
@@ -135,3 +136,14 @@ def test_many_classes_are_compressed_without_losing_variance(rng):
     covariance = halves.covariance(X)
     assert covariance.outputs == 4
     assert covariance.variance() == pytest.approx((halves.contrasts(X) ** 2).mean(axis=2).sum(axis=1))
+
+
+def test_halves_of_a_number_and_a_class_refit_only_the_model_that_was_asked_for(monkeypatch):
+    X, y, _ = numbers(40, labels=8)
+    targets, refitted, fit = {"y": y, "side": hide(np.array(["a", "b"] * 20, dtype=object), 8)}, set(), Ensemble.fit
+    monkeypatch.setattr(
+        Ensemble, "fit", lambda self, *data, **more: refitted.add(self.name) or fit(self, *data, **more)
+    )
+    rows = askwise.pick(X, targets, 4, "gp", method="halves", workers=1).rows
+    assert len(set(rows) - set(range(8))) == 4
+    assert refitted == {"gp"}

@@ -9,6 +9,10 @@ import pytest
 from samples import classes, hide, numbers, surface
 from scipy import sparse
 from scipy.spatial.distance import pdist
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import askwise
 from askwise.surrogates.catalogue import SURROGATES
@@ -322,3 +326,37 @@ def test_nothing_is_predicted_without_labels():
     X = numbers()[0]
     with pytest.raises(askwise.InputError, match="no labels"):
         askwise.fit(X, None).predict(X)
+
+
+def test_one_row_may_be_given_alone():
+    X, y, _ = numbers(60, labels=30)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(shop=list("uvw") * 20)
+    own = make_pipeline(make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough"), Ridge())
+    for learner in askwise.fit(frame, y, "linear"), askwise.fit(frame, y, own):
+        for row in frame.iloc[7].to_dict(), frame.iloc[7]:
+            np.testing.assert_allclose(learner.predict(row), learner.predict(frame)[7:8], rtol=1e-5)
+        with pytest.raises(askwise.InputError, match="lack columns"):
+            learner.predict({"a": 1.0, "shop": "u"})
+    learner = askwise.fit(X, y, "linear")
+    np.testing.assert_allclose(learner.predict(X[7].tolist()), learner.predict(X)[7:8], rtol=1e-5)
+
+
+def test_one_text_is_a_row_unless_it_names_a_table():
+    texts = [f"a {word} film of {year}" for year in range(1990, 2005) for word in ("lovely", "dreadful")]
+    moods = ["good", "bad"] * 15
+    for rows in texts, pl.DataFrame({"review": texts}):
+        learner = askwise.fit(rows, moods, "linear")
+        assert learner.predict("was it dreadful? " * 50).tolist() == ["bad"]
+        with pytest.raises(askwise.InputError, match=r"reviews\.csv"):
+            learner.predict("reviews.csv")
+
+
+def test_a_learner_takes_excluded_and_pending_rows_by_position():
+    X, y, _ = numbers(90, labels=30)
+    learner, pool = askwise.fit(X, y, "linear"), X[30:]
+    first = learner.pick(pool, 4).rows
+    for rows in first, np.isin(np.arange(60), first):
+        assert not set(learner.pick(pool, 4, exclude=rows).rows) & set(first)
+        assert (30 + learner.pick(pool, 4, pending=rows).rows).tolist() == askwise.pick(
+            X, y, 4, "linear", pending=30 + first
+        ).rows.tolist()

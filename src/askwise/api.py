@@ -16,6 +16,7 @@ from askwise.pipeline import fit_and_pick, prepared_call
 from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
 from askwise.report.sentences import column_notes
+from askwise.surrogates.own.rows import plain_rows
 from askwise.surrogates.surrogate import Surrogate
 
 
@@ -24,14 +25,16 @@ def fit(X: Rows, y: Any, model: Any = None, task: str | None = None, seed: int =
     """Fit a model on the rows whose ``y`` is not NaN or None.
 
     Args:
-        X: An array, a sparse matrix, a pandas or polars frame, or a list of strings. Or rows that need not
-            fit in memory: a path or pattern of files, a memory-mapped array or a polars lazy frame.
+        X: An array, a sparse matrix, a pandas or polars frame, a list of strings or a torch dataset.
+            Or rows that need not fit in memory: a path or pattern of files, a memory-mapped array or a polars
+            lazy frame.
         y: One label per row, a column for each of several targets, or the name of a column of ``X``.
         model: By default a blend made for few labels. Else ``"linear"``, ``"forest"``, ``"boosting"``,
             ``"gp"`` or ``"network"``; an estimator; a torch or Keras network; or
             a function ``train(X, y)`` that returns a model.
         task: ``"regression"`` or ``"classification"``, if the model or the labels do not say.
     """
+    X = plain_rows(X, model)
     with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
         return fit_learner(problem, surrogate, seed, Compute.of(options), X)
 
@@ -61,7 +64,7 @@ def pick(
     >>> bool(X[pick(X, y, n=3).rows].min() > 0.2)
     True
     """
-    request = BatchRequest.of(options | {"n": n})
+    X, request = plain_rows(X, model), BatchRequest.of(options | {"n": n})
     with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}, request) as (problem, surrogate):
         batch = fit_and_pick(problem, surrogate, seed, request).batch
     return replace(batch, notes=(*_reading_notes(problem), *batch.notes))

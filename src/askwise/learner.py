@@ -26,7 +26,9 @@ from askwise.pipeline import pick_batch
 from askwise.problem.loader import load_problem
 from askwise.problem.opening import open_rows
 from askwise.problem.problem import Problem
+from askwise.problem.single_row import are_positions, as_many
 from askwise.report.batch import Batch
+from askwise.surrogates.own.rows import plain_rows
 
 Result = TypeVar("Result")
 
@@ -34,7 +36,8 @@ Result = TypeVar("Result")
 class Learner:
     """A model that predicts, knows its error, and picks. ``askwise.fit`` and ``askwise.load`` make one.
 
-    Wherever it takes rows, it takes files too. With several targets, each result has a column or an entry for each.
+    Wherever it takes rows, it takes files or a single row too.
+    With several targets, each result has a column or an entry for each.
     """
 
     def __init__(
@@ -145,8 +148,10 @@ class Learner:
     def pick(
         self, rows: Rows, n: int | None = None, goal: Any = "learn", *, pending: Rows | None = None, **options: Any
     ) -> Batch:
-        """Choose ``n`` of ``rows``. ``pending`` are other rows, whose labels are on their way."""
-        request = BatchRequest.of(options | {"n": n, "goal": goal})
+        """Choose ``n`` of ``rows``. ``pending`` are other rows whose labels are on their way, or positions of these."""
+        if are_positions(pending, self._example):
+            options["pending"], pending = pending, None
+        request, pending = BatchRequest.of(options | {"n": n, "goal": goal}), self._as_rows(pending)
         with self._working():
             has_pending = pending is not None and (is_stored(pending) or count_rows(pending))
             asked = self._each(pending, lambda points: points[~points.unreadable], whole=True) if has_pending else []
@@ -165,8 +170,17 @@ class Learner:
         with using_workers(self._compute.workers, self._compute.scheduler), one_thread():
             yield
 
+    @property
+    def _example(self) -> Rows:
+        return self._model.points[:1].rows
+
+    def _as_rows(self, rows: Rows) -> Rows:
+        surrogate = self._model.fitted.surrogate
+        rows = plain_rows(rows, getattr(surrogate, "model", None))
+        return as_many(rows, self._example, self._model.featurizer, surrogate.reads != "features")
+
     def _loaded(self, rows: Rows, request: BatchRequest) -> tuple[Problem, Points]:
-        problem = load_problem(rows, None, Reading(), Modelling(), request, schema=self._model.schema)
+        problem = load_problem(self._as_rows(rows), None, Reading(), Modelling(), request, schema=self._model.schema)
         _notify_all(problem.notes)
         return problem, self._points(problem.rows, problem.store_positions, problem.typed is not None)
 
@@ -177,7 +191,7 @@ class Learner:
 
     def _each(self, rows: Rows, work: Callable[[Points], Result], whole: bool = False) -> list[Result]:
         """Work on all the rows at once or, unless they must stay ``whole``, on each piece of a large store."""
-        opened = open_rows(rows, None, Reading(), schema=self._model.schema)
+        opened = open_rows(self._as_rows(rows), None, Reading(), schema=self._model.schema)
         _notify_all(opened.notes)
         if (store := opened.store) is not None and store.is_large() and not whole:
             return [result for _, result in self._model.scan(store, work)]

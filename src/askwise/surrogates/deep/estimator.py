@@ -13,7 +13,16 @@ from askwise.core.types import Array, Floats, Rows, Values
 from askwise.design.arrays import double, like, on_host, softmax
 from askwise.io.frames import as_values
 from askwise.io.rows import count_rows, take_rows
-from askwise.surrogates.deep.backend import Backend, Labels, Schedule, is_keras, is_torch
+from askwise.surrogates.deep.backend import (
+    Backend,
+    Labels,
+    Schedule,
+    class_names,
+    is_keras,
+    is_pipeline,
+    is_pretrained,
+    is_torch,
+)
 
 HALVES = ("auto", "cold", "warm", "linearised")
 _LARGE_WEIGHTS, _LARGE_WORK = 100_000, 3e8
@@ -33,6 +42,7 @@ class Deep:
         epochs: For a fit from scratch. ``warm_epochs`` are for one that starts from a trained network.
         optimiser: For torch: a function from parameters to an optimiser, or an optimiser bound to ``network``.
         device: For torch: where to work, such as ``"cuda"``. Contrasts and covariances then stay there.
+        tokenizer: For a Hugging Face model whose rows are texts. By default, the one that was saved with it.
     """
 
     def __init__(
@@ -48,23 +58,41 @@ class Deep:
         learning_rate: float | None = None,
         optimiser: Any = None,
         device: Any = None,
+        tokenizer: Any = None,
     ) -> None:
+        if is_pipeline(network):
+            network, tokenizer = network.model, tokenizer or network.tokenizer
         if not (is_torch(network) or is_keras(network)):
             raise InputError(f"Deep takes a torch.nn.Module or a Keras model, not a {type(network).__name__}.")
         if is_keras(network) and any(value is not None for value in (learning_rate, optimiser, device)):
             raise InputError("A Keras model brings its own optimiser, and its backend chooses the device.")
+        if is_keras(network) and tokenizer is not None:
+            raise InputError("tokenizer= is for a torch model. Give a Keras model the tokens themselves.")
         require_choice("kind of halves", halves, HALVES)
         for name, count in ("epochs", epochs), ("warm_epochs", warm_epochs), ("batch_size", batch_size):
             require_count(name, 1 if count is None else count)
         self.network, self.train, self.trained, self.halves = network, train, trained, halves
         self.epochs, self.warm_epochs, self.batch_size = epochs, warm_epochs, batch_size
-        self.learning_rate, self.optimiser, self.device = learning_rate, optimiser, device
+        self.learning_rate, self.optimiser, self.device, self.tokenizer = learning_rate, optimiser, device, tokenizer
         # Noted now, since askwise later holds every library to one thread.
         self._threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else 1
         self.seed, self._backend = 0, self.new_backend()
         self.first_backend = self._backend  # fits work on copies, so this keeps the weights as they were given
         self._shift: Floats = np.zeros(1)
         self.stretch: Floats = np.ones(1)
+
+    def __copy__(self) -> Self:
+        vars(twin := object.__new__(type(self))).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Keras cannot pickle every model, so the backend's copy stands for it."""
+        return vars(self) | ({"network": None} if is_keras(self.network) else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.network is None:
+            self.network = self.first_backend.module
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.with_backend(self._backend.copy())
@@ -80,7 +108,7 @@ class Deep:
             return KerasBackend(self.network, self._threads)
         from askwise.surrogates.deep.torch_backend import TorchBackend
 
-        return TorchBackend(self.network, self.optimiser, self.device, self._threads)
+        return TorchBackend(self.network, self.optimiser, self.device, self._threads, self.tokenizer)
 
     def with_backend(self, backend: Backend) -> Self:
         twin = copy.copy(self)
@@ -99,7 +127,7 @@ class Deep:
         self._adopt(X, y, classes)
         goal = self.goal(y, sample_weight)
         self.was_trained_ = self.trained or self._has_skill(X, goal)
-        if not (self.was_trained_ or goal.classify or self.train):
+        if not (self.was_trained_ or goal.classify or self.train) and self._backend.is_scale_free(X):
             # An untrained network gives numbers near zero, and would take long to reach a target that is not.
             self._shift, self.stretch = np.nanmean(goal.values, axis=0), np.nanstd(goal.values, axis=0)
             self.stretch = np.where(self.stretch > 0, self.stretch, 1)
@@ -155,20 +183,26 @@ class Deep:
 
     def schedule(self, rows: int, warm: bool) -> Schedule:
         batch = self.batch_size or int(np.clip(2 ** np.round(np.log2(rows / 40 + 1)), 32, 256))
-        usual, least, most = _WARM if warm else _COLD
+        is_tuned = warm or (is_pretrained(self._backend.module) and self._backend.size >= _LARGE_WEIGHTS)
+        usual, least, most = _WARM if is_tuned else _COLD
         steps = -(-rows // batch)
         epochs = (self.warm_epochs if warm else self.epochs) or max(min(usual, most // steps), -(-least // steps))
-        rate = self.learning_rate or min(2 / (self._backend.size + 1) ** 0.5, 0.025) / (5 if warm else 1)
+        rate = self.learning_rate or min(2 / (self._backend.size + 1) ** 0.5, 0.025) / (5 if is_tuned else 1)
         return Schedule(epochs, batch, rate)
 
     def _adopt(self, X: Rows, y: Any, classes: Values | None) -> None:
-        """Classes numbered from 0 are the network's columns, and any others fill them in sorted order."""
+        """Classes go to the columns that have their names or numbers, and otherwise fill them in sorted order."""
         width = self.width(X, classes is not None)
         if classes is None:
             if width != (targets := int(np.prod(np.shape(y)[1:]))):
                 raise InputError(
                     f"The network has {width} outputs for {targets} numeric targets. For classes, set task=."
                 )
+            return
+        named = {str(name).casefold(): int(column) for column, name in class_names(self._backend.module).items()}
+        columns = [named.get(str(name).casefold(), -1) for name in classes]
+        if len(named) == width and len(set(columns) - {-1}) == len(classes):
+            self.classes_, self.columns_ = classes, np.array(columns)
             return
         is_numbered = classes.dtype.kind in "biuf" and np.isin(classes, np.arange(width)).all()
         if not is_numbered and len(classes) != width:
@@ -195,7 +229,7 @@ def as_estimator(model: Any, device: Any = None) -> Any:
         model.device = device
         model.first_backend = model.new_backend()
         return model.with_backend(model.first_backend)
-    if is_torch(model) or is_keras(model):
+    if is_torch(model) or is_keras(model) or is_pipeline(model):
         return Deep(model, device=device)
     if device is not None:
         raise InputError("device= is for a torch network. askwise's own models and scikit-learn's run on the CPU.")

@@ -17,8 +17,14 @@ _FEW_ROWS = 3
 class Filtered:
     """The module stays in evaluation mode, and its frozen weights stay out of the filter."""
 
-    def __init__(self, module: torch.nn.Module, classify: bool, device: Any) -> None:
-        self._backend, self._classify = TorchBackend(module, None, device, torch.get_num_threads()), classify
+    def __init__(self, module: torch.nn.Module, classify: bool, device: Any, rows: Any = None) -> None:
+        """``rows`` give lazy layers their shapes."""
+        backend = TorchBackend(module, None, device, torch.get_num_threads())
+        if backend.feeder.home != backend.feeder.device:  # the filter needs float64 beside the weights
+            backend = TorchBackend(module, None, backend.feeder.home, torch.get_num_threads())
+        if rows is not None:
+            backend.meet(rows)
+        self._backend, self._classify, self._untouched = backend, classify, backend.copy()
         self._shapes = {name: weights.shape for name, weights in self._backend.trainable().items()}
         if not self._shapes:
             raise InputError("Every weight of this network is frozen, so there is nothing to train.")
@@ -28,7 +34,7 @@ class Filtered:
     @property
     def module(self) -> torch.nn.Module:
         """A copy of the module with the weights that the filter has reached."""
-        module = self._backend.copy().module
+        module = self._untouched.copy().module
         module.load_state_dict(self._named(self.weights), strict=False)
         return module
 

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
-from askwise.core.seeds import generator
-from askwise.core.types import Floats, Positions, Rows
+from askwise.core.types import Positions, Rows
 from askwise.io.rows import take_rows
-from askwise.surrogates.deep.backend import Labels, Schedule
-from askwise.surrogates.deep.torch_inputs import Feeder, pick_rows
-from askwise.surrogates.network.training import draw_rows
+from askwise.surrogates.deep.backend import Labels
+from askwise.surrogates.deep.torch_inputs import Feeder, are_texts, pick_rows
 
 _WEIGHT_DECAY = 0.05
 
@@ -21,8 +18,8 @@ class Loss:
 
     def __init__(self, feeder: Feeder, rows: Rows, goal: Labels) -> None:
         self._feeder, self._classify = feeder, goal.classify
-        # A sparse matrix is made dense a batch at a time.
-        self._rows, self._tensors = rows, None if hasattr(rows, "toarray") else feeder.tensors(rows)
+        # A sparse matrix is made dense, and texts are padded, a batch at a time.
+        self._rows, self._tensors = rows, None if hasattr(rows, "toarray") or are_texts(rows) else feeder.tensors(rows)
         kind = torch.int64 if goal.classify else feeder.dtype
         self._values = torch.tensor(goal.values, dtype=kind, device=feeder.device)
 
@@ -33,8 +30,8 @@ class Loss:
         places = torch.from_numpy(batch).to(self._feeder.device)
         if self._tensors is not None:
             return pick_rows(self._tensors, places), self._values[places]
-        dense = self._feeder.tensors(take_rows(self._rows, batch.ravel()))
-        return dense.reshape(*batch.shape, -1), self._values[places]
+        tensors = self._feeder.tensors(take_rows(self._rows, batch.ravel()))
+        return pick_rows(tensors, torch.arange(batch.size).view(batch.shape)), self._values[places]
 
     def of(self, scores_of: Callable[[Any], torch.Tensor], tensors: Any, values: torch.Tensor) -> torch.Tensor:
         scores = scores_of(tensors)
@@ -45,17 +42,6 @@ class Loss:
 
 def default_optimiser(weights: list[Any], rate: float) -> torch.optim.Optimizer:
     return torch.optim.AdamW(weights, rate, weight_decay=_WEIGHT_DECAY, fused=True)
-
-
-def draw(row_weights: Floats, schedule: Schedule, seed: int) -> Positions:
-    """Return steps x members x batch. Each member draws rows as often as its weights ask."""
-    rows = int(np.count_nonzero(row_weights, axis=1).mean())
-    batch = min(schedule.batch, max(rows, 2))
-    steps = schedule.epochs * -(-rows // batch)
-    draws = [
-        draw_rows(weights, steps * batch, generator(seed, "batches", at)) for at, weights in enumerate(row_weights)
-    ]
-    return np.stack([rows.reshape(steps, batch) for rows in draws], axis=1)
 
 
 def descend(optimiser: Any, batches: Positions, loss_of: Callable[[Positions], torch.Tensor], fades: bool) -> None:

@@ -22,6 +22,7 @@ from askwise.surrogates.halves.deep_refits import kind_of_halves, refit_network
 from askwise.surrogates.halves.refits import refit
 from askwise.surrogates.halves.subsets import choose_subsets, fillable_shards, wanted_shards
 from askwise.surrogates.own.fit import check_model, fit_estimator, task_of
+from askwise.surrogates.own.rows import plain_rows
 
 _CHUNK_VALUES = 2**23
 
@@ -58,6 +59,7 @@ def half_sample(
         device: For a torch network, where to work. Contrasts and covariances are then tensors there.
     """
     check_model(model := as_estimator(model, device))
+    X = plain_rows(X, model)
     targets = read_targets(y, count := count_rows(X), task or task_of(model, X, y), groups, sample_weight)
     data = Dataset(X, targets, FitParams.read(fit_params, count))
     if not data.labelled.all():
@@ -86,7 +88,7 @@ class HalfSample:
         workers: int | None = None,
         kind: str | None = None,
     ) -> None:
-        self._data, self._workers = data, workers
+        self._data, self._workers, self._deep = data, workers, model if isinstance(model, Deep) else None
         groups = np.arange(len(data)) if data.groups is None else data.groups
         self.shards = fillable_shards(shards, len(np.unique(groups)))
         self._subsets = subsets = choose_subsets(self.shards, design, retain, seed)
@@ -145,6 +147,7 @@ class HalfSample:
         return np.concatenate(held_out), np.concatenate(variance)
 
     def _scan(self, rows: Rows, on_device: bool = False) -> Iterator[tuple[slice, Array]]:
+        rows = plain_rows(rows, self._deep)
         count, width = count_rows(rows), sum(target.width for target in self._data.targets)
         if count == 0:
             raise InputError("There are no rows to predict.")

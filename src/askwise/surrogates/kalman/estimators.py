@@ -103,8 +103,8 @@ class KalmanEstimator(BaseEstimator):  # type: ignore[misc]
             return
         from askwise.surrogates.deep.torch_filtered import Filtered
 
-        network = Filtered(self.network, settings.classify, self.device)
-        width = network.outputs(next(dense_chunks(X[:1]))[1]).shape[1]
+        network = Filtered(self.network, settings.classify, self.device, first := next(dense_chunks(X[:1]))[1])
+        width = network.outputs(first).shape[1]
         if width < outputs or (width > outputs and not settings.classify):
             raise InputError(f"The network has {width} outputs, and the labels need {outputs}.")
         self.trainer_ = Trainer(network, width, settings)

@@ -1,19 +1,22 @@
 """Copies of the user's estimator with a seed, or held to one thread."""
 
 import copy
+from contextlib import suppress
 from typing import Any
+
+from askwise.surrogates.deep.backend import is_torch
+
+_NOT_CLONED = RuntimeError, TypeError, AttributeError
 
 
 def fresh_copy(model: Any, seed: int, one_thread: bool) -> Any:
     """Copy a model without what it has learned."""
-    from sklearn.base import clone
-
-    return _changed(clone(model, safe=False), _seeds(model, seed) | (_thread_limits(model) if one_thread else {}))
+    return _changed(_unfitted(model), _seeds(model, seed) | (_thread_limits(model) if one_thread else {}))
 
 
 def seeded_copy(model: Any, seed: int) -> Any:
     """Copy a model with all that it has learned, and give it a seed if it has none."""
-    return _changed(copy.deepcopy(model), _seeds(model, seed))
+    return _changed(_whole(model), _seeds(model, seed))
 
 
 def on_one_thread(fitted: Any) -> Any:
@@ -21,8 +24,33 @@ def on_one_thread(fitted: Any) -> Any:
     return _changed(copy.deepcopy(fitted), limits) if limits else fitted
 
 
+def _unfitted(model: Any) -> Any:
+    """scikit-learn's ``clone``, without its demand that a constructor keep the very objects that it is given."""
+    from sklearn.base import clone
+
+    with suppress(*_NOT_CLONED):
+        return clone(model, safe=False)
+    if type(model) in (list, tuple):
+        return type(model)(map(_unfitted, model))
+    if type(model) is dict:
+        return {name: _unfitted(value) for name, value in model.items()}
+    with suppress(*_NOT_CLONED):  # its parameters may not be its constructor's
+        return type(model)(**_unfitted(model.get_params(deep=False)))
+    return _whole(model)
+
+
+def _whole(model: Any) -> Any:
+    if not (modules := list(filter(is_torch, [model, *getattr(model, "__dict__", {}).values()]))):
+        return copy.deepcopy(model)
+    from askwise.surrogates.deep.torch_modules import deep_copy
+
+    return deep_copy(model, *modules)
+
+
 def _settings(model: Any) -> dict[str, Any]:
-    return model.get_params() if hasattr(model, "get_params") and hasattr(model, "set_params") else {}
+    with suppress(AttributeError):  # as from scikit-learn, when a constructor keeps an argument under another name
+        return model.get_params() if hasattr(model, "set_params") else {}
+    return {}
 
 
 def _changed(model: Any, changes: dict[str, int]) -> Any:

@@ -34,7 +34,7 @@ def check_model(model: Any) -> None:
 def task_of(model: Any, X: Any = None, y: Any = None) -> str | None:
     """Return the task that an estimator declares, or that a network's outputs for one column of labels imply."""
     if isinstance(model, Deep) and X is not None and len(getattr(y, "shape", ())) < 2 and count_rows(X):
-        with blaming("its first prediction"):
+        with blaming("its first prediction"), own_random_state(0):
             is_wide = model.width(X) > 1
         return "classification" if is_wide and as_values(y).ndim == 1 else None
     kind = getattr(_tags(model), "estimator_type", None) or getattr(model, "_estimator_type", None)
