@@ -13,7 +13,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import askwise
 
 
-@parametrize_with_checks([askwise.Regressor(), askwise.Classifier()])
+@parametrize_with_checks(
+    [askwise.Regressor(), askwise.Classifier(), askwise.NetworkRegressor(), askwise.NetworkClassifier()]
+)
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
 

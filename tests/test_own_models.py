@@ -16,6 +16,7 @@ import torch
 import xgboost
 from samples import classes, hide, numbers
 from scipy import sparse
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -289,3 +290,42 @@ def test_fits_in_several_threads_leave_the_process_as_it_was():
         batches = set(pool.map(lambda _: tuple(askwise.pick(X, y, 8, "linear").rows), range(12)))
     assert batches == {expected}
     assert (threadpoolctl.threadpool_info(), pickle.dumps(np.random.get_state())) == before  # noqa: NPY002
+
+
+class CopiesItsList(RegressorMixin, BaseEstimator):
+    """As CatBoost does with cat_features, which scikit-learn's clone forbids."""
+
+    def __init__(self, columns):
+        self.columns = list(columns)
+
+    def fit(self, X, y):
+        assert not hasattr(self, "ridge_")
+        self.ridge_ = Ridge().fit(X[:, self.columns], y)
+        return self
+
+    def predict(self, X):
+        return self.ridge_.predict(X[:, self.columns])
+
+
+class RenamesItsArgument(CopiesItsList):
+    def __init__(self, places):
+        self.columns = places
+
+
+def test_estimators_that_cannot_be_cloned_work_alone_and_in_a_pipeline():
+    X, y, truth = numbers(80, labels=40)
+    expected = Ridge().fit(X[:40, [0, 2]], y[:40]).predict(X[:, [0, 2]])
+    for model in CopiesItsList([0, 2]).fit(X, truth), make_pipeline(CopiesItsList([0, 2])), RenamesItsArgument([0, 2]):
+        np.testing.assert_allclose(askwise.fit(X, y, model).predict(X), expected)
+
+
+def test_the_scikit_activeml_strategy_learns_a_class_named_na():
+    from askwise.integrations.skactiveml import AskwiseSampling
+
+    X = numbers(60)[0]
+    y = np.where(np.arange(60) < 30, np.where(X[:, 0] > 0, "NA", "EU"), "?")
+    named, plain = (
+        AskwiseSampling("linear", missing_label="?", random_state=0).query(X, labels, batch_size=5)
+        for labels in (y, np.where(y == "NA", "US", y))
+    )
+    assert named.tolist() == plain.tolist()

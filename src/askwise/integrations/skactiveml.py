@@ -33,7 +33,10 @@ class AskwiseSampling(SingleAnnotatorPoolQueryStrategy):  # type: ignore[misc]
         known = is_labeled(y, self.missing_label_)
         rows, labels = np.concatenate([offered, X[known]]), [None] * len(offered) + y[known].tolist()
         seed = int(self.random_state_.randint(2**31 - 1))
-        picks = pick(rows, labels, batch_size, self.model, self.task, seed, goal=self.goal, method=self.method).rows
+        # Only ``missing_label`` marks a candidate here, so a class may be named NA.
+        names = sorted({label.strip() for label in labels if isinstance(label, str)})
+        task, options = self.task or ("classification" if names else None), {"goal": self.goal, "method": self.method}
+        picks = pick(rows, labels, batch_size, self.model, task, seed, classes=names, **options).rows
         count, places = (len(offered), np.arange(len(offered))) if places is None else (len(X), places)
         if not return_utilities:
             return places[picks]
