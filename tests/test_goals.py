@@ -169,7 +169,7 @@ def test_a_requirement_on_a_measured_target_goes_by_its_prediction():
         ({"include": [0]}, "labelled"),
         ({"include": range(30, 40)}, "more than the batch"),
         ({"require": "a<-99"}, "No candidate"),
-        ({"require": "a is big"}, "Cannot read"),
+        ({"require": "a is big"}, "Write tests such as"),
     ],
 )
 def test_an_impossible_request_is_named(options, words):

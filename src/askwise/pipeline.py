@@ -11,20 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from askwise.acquisition.acquisition import Acquisition
 from askwise.acquisition.catalogue import find_method, serving
-from askwise.acquisition.feasibility import Feasibility
-from askwise.acquisition.objective import Objective, read_objectives
-from askwise.core.errors import InputError, listed
+from askwise.acquisition.feasibility import Feasibility, on_targets
+from askwise.acquisition.objective import read_objectives
+from askwise.core.errors import InputError
 from askwise.core.executor import one_thread, using_workers
 from askwise.core.options import BatchRequest, Compute, Modelling, Reading
 from askwise.core.results import Outlook
 from askwise.core.types import Floats, Rows, Values
-from askwise.data.conditions import Condition
-from askwise.data.observations import Observations
+from askwise.data.rules.condition import allowed
 from askwise.explain.insight import explain
 from askwise.features.points import Points
-from askwise.io.frames import column_names
 from askwise.model import Model, fit_model
 from askwise.problem.loader import load_problem
 from askwise.problem.opening import Files
@@ -32,6 +29,7 @@ from askwise.problem.predictions import with_predictions
 from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
 from askwise.search.large_pool import LargePoolSearch
+from askwise.search.request import read_rules, rule_notes, with_candidates_left
 from askwise.search.rules import Rules
 from askwise.search.search import Proposal, Search
 from askwise.search.table import TableSearch
@@ -39,6 +37,7 @@ from askwise.surrogates.catalogue import DEFAULT_MODEL, name_of, on_features, su
 from askwise.surrogates.given import GivenPredictions
 from askwise.surrogates.surrogate import Surrogate
 
+_LEAST_TYPICAL_ROWS = 200
 _FAILURES_NOTE = "Measurements fail more in some places than in others, so candidates there count for less."
 
 
@@ -77,39 +76,28 @@ class Picked(NamedTuple):
 
 
 def fit_and_pick(problem: Problem, surrogate: Surrogate, seed: int, request: BatchRequest) -> Picked:
-    read_request(request, problem, problem.observations)  # a mistake should not wait for the fit
+    # A mistake should not wait for the fit.
+    find_method(request.method, read_objectives(request.goal, problem.observations))
+    rules = read_rules(request, problem, problem.observations)
+    on_targets(rules.conditions, problem.observations)
     with one_thread():
         model, points = fit_model(problem, surrogate, seed)
-        return Picked(model, points, pick_batch(model, problem, points, request))
-
-
-def read_request(
-    request: BatchRequest, problem: Problem, targets: list[Observations]
-) -> tuple[type[Acquisition], list[Objective], Rules, list[Condition]]:
-    """Return the method, the objectives, the rules on rows, and the conditions on targets."""
-    objectives, names = read_objectives(request.goal, targets), [target.name for target in targets]
-    method = find_method(request.method, objectives)
-    columns = list(dict.fromkeys([*column_names(problem.rows), *names]))
-    conditions = [Condition.read(text, columns) for text in request.require]
-    if problem.store is None and not problem.candidates.any():
-        raise InputError(
-            "There are no candidates: every row is labelled, pending, failed or excluded. "
-            "Add rows whose target is blank, or name a file of them with --pool."
-        )
-    if (clashing := problem.positions[problem.mask(problem.included) & ~problem.candidates]).size:
-        raise InputError(
-            f"Data row {listed(clashing + 1)} must be included, but is labelled, pending, failed or excluded."
-        )
-    on_cells = [condition for condition in conditions if condition.column not in names]
-    rules = Rules(on_cells, request.cost, request.spend, request.max_per, problem.included)
-    return method, objectives, rules, [condition for condition in conditions if condition.column in names]
+        return Picked(model, points, _pick_by(rules, model, problem, points, request))
 
 
 def pick_batch(
     model: Model, problem: Problem, points: Points, request: BatchRequest, pending: Sequence[Points] = ()
 ) -> Batch:
     """``points`` are the problem's rows, and ``pending`` any others whose labels are on their way."""
-    method, objectives, rules, conditions = read_request(request, problem, model.observations)
+    rules = read_rules(request, problem, model.observations, model.points.rows)
+    return _pick_by(rules, model, problem, points, request, pending)
+
+
+def _pick_by(
+    rules: Rules, model: Model, problem: Problem, points: Points, request: BatchRequest, pending: Sequence[Points] = ()
+) -> Batch:
+    objectives, problem = read_objectives(request.goal, model.observations), with_candidates_left(problem, rules)
+    method, conditions = find_method(request.method, objectives), on_targets(rules.conditions, model.observations)
     fitted, seeks = model.fitted, bool(objectives) and request.explore < 1
     feasibility = Feasibility(model.failures if method.weighs_constraints else None, conditions)
     # A candidate that has labels for only some of the targets is not yet known.
@@ -119,9 +107,11 @@ def pick_batch(
     # A failed row counts as asked for, so that neither its copies nor its near twins are next.
     asked = [model.failed, waiting, *pending]
     acquisition = serving(method, fitted, seeks)(fitted, labelled, asked, objectives, request.explore, feasibility)
-    proposal = _search(model, problem, points).propose(acquisition, rules, request.size)
+    proposal = _search(model, problem, points, rules).propose(acquisition, rules, request.size)
 
     picked, failing = proposal.points, [_FAILURES_NOTE] if feasibility.failures else []
+    weighed = [own.name for own in fitted.targets] if method.weighs_constraints else None
+    ruled = rule_notes(problem, rules, proposal.removed, weighed)
     prediction, uncertainty, outlooks = _expectations(model, proposal)
     return Batch(
         picked.positions,
@@ -130,7 +120,7 @@ def pick_batch(
         proposal.gain,
         acquisition.description,
         tuple(outlooks),
-        (*model.all_notes, *failing, *proposal.notes),
+        (*model.all_notes, *failing, *ruled, *proposal.notes),
         seeks,
         proposal.spent,
         partial(explain, fitted, proposal.typical, picked, objectives),
@@ -138,11 +128,13 @@ def pick_batch(
     )
 
 
-def _search(model: Model, problem: Problem, points: Points) -> Search:
+def _search(model: Model, problem: Problem, points: Points, rules: Rules) -> Search:
     if (store := problem.store) is None:
         return TableSearch(points, problem.candidates)
     is_sample = problem.mask(store.sample_positions)
     is_typical = is_sample & problem.candidates & ~points.unreadable
+    if (is_allowed := allowed(rules.conditions, problem.rows, is_typical)[0]).sum() >= _LEAST_TYPICAL_ROWS:
+        is_typical = is_allowed
     barred = np.union1d(problem.positions[~problem.candidates], problem.excluded)
     typical = points[is_typical if is_typical.any() else is_sample]
     return LargePoolSearch(store, model.featurizer, typical, barred, problem.shuns, problem.predictions)

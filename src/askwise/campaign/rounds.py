@@ -14,8 +14,8 @@ from askwise.core.options import BatchRequest
 from askwise.core.results import Forecast
 from askwise.core.seeds import child_seed, generator
 from askwise.core.version import VERSION
-from askwise.data.conditions import named_rows
 from askwise.pipeline import fit_and_pick
+from askwise.problem.named_rows import with_included_and_excluded
 from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
 from askwise.surrogates.catalogue import name_of
@@ -70,14 +70,8 @@ def plan_round(
 
 def _ruled(state: State, request: BatchRequest) -> Problem:
     """Controls count as pending, since their labels are on their way."""
-    problem = state.problem
-    is_free = ~problem.labelled & ~problem.mask(problem.pending)
-    included, excluded = (
-        np.flatnonzero(named_rows(rows, problem.rows, state.table.identifier, is_free))
-        for rows in (request.include, request.exclude)
-    )
-    pending = np.union1d(problem.pending, np.array(state.settings.controls, dtype=np.intp) - 1)
-    return replace(problem, included=included, excluded=np.union1d(problem.excluded, excluded), pending=pending)
+    problem = with_included_and_excluded(state.problem, request, state.table.plain, len(state.table))
+    return replace(problem, pending=np.union1d(problem.pending, np.array(state.settings.controls, dtype=np.intp) - 1))
 
 
 def _expectations(forecast: Forecast) -> list[Expectation]:

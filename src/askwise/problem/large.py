@@ -11,13 +11,15 @@ import polars as pl
 from askwise.core.options import BatchRequest
 from askwise.core.types import Mask, Positions, Rows
 from askwise.data.classes import SIGNS
-from askwise.data.conditions import Names, are_names, names_in
+from askwise.data.conditions import Names, are_names, meeting, names_in
 from askwise.data.matching import numbered_rows, resembling
+from askwise.data.rules.condition import Condition
+from askwise.data.rules.vocabulary import Vocabulary
 from askwise.data.targets import may_be_result, target_columns, unequal_lengths
 from askwise.io import cells
 from askwise.io.frames import as_series, column_names, column_of
 from askwise.io.headers import ROW_COLUMN
-from askwise.io.rows import as_positions, count_rows
+from askwise.io.rows import as_positions
 from askwise.io.stores.sources import Held
 from askwise.io.stores.store import Excerpt
 from askwise.problem.opening import Opened
@@ -30,14 +32,13 @@ class Wanted:
 
     targets: Sequence[str]
     marks: Sequence[str]  # that could be classes
-    conditions: Sequence[Names]
+    conditions: Sequence[Condition]
     lists: Sequence[Names]
 
     def __call__(self, rows: Rows) -> Mask:
         masks = [may_be_result(column_of(rows, name), self.marks) for name in self.targets]
-        masks += [names.meeting(rows) for names in self.conditions]
-        masks += [names.in_list(column_of(rows, names.identifier)) for names in self.lists]
-        return np.asarray(np.any([np.zeros(count_rows(rows), dtype=bool), *masks], axis=0))
+        masks += [names.resembling(column_of(rows, names.identifier)) for names in self.lists]
+        return np.asarray(np.any([meeting(self.conditions, rows), *masks], axis=0))
 
 
 def needed_rows(
@@ -56,10 +57,12 @@ def needed_rows(
     )
     # Among numbers, a dash is a blank. Elsewhere it may be a class.
     are_numbers = all(np.isfinite(cells.numbers(lead[name].head(10_000))).sum() > 2 for name in targets)
+    rules = [names for names in (pending, include) if names.rules]
+    vocabulary = Vocabulary([store.sample().rows] if rules else [], store, [opened.identifier or ""], opened.decimal)
     wanted = Wanted(
         targets,
         [*reading.classes, *(() if are_numbers else SIGNS)],
-        [names for names in (pending, include) if names.conditions],
+        [condition for names in rules for condition in names.conditions(vocabulary)],
         [names for names in (pending, include, exclude) if names.by_id],
     )
     positions = [
@@ -104,20 +107,9 @@ def _positions(numbers: pl.Series, count: int) -> Positions:
     return values[(values >= 1) & (values <= count)].astype(np.intp) - 1
 
 
-@dataclass(frozen=True, eq=False)
-class Shunned:
-    """Finds the rows that meet a condition of ``--exclude``, and the pool's rows whose id is in the table."""
-
-    exclude: Names
-    table_ids: pl.Series | None
-
-    def __call__(self, excerpt: Excerpt) -> Mask:
-        return np.asarray(
-            self.exclude.meeting(excerpt.rows) | repeats_table(excerpt.rows, excerpt.positions, self.table_ids)
-        )
-
-
-def repeats_table(rows: pl.DataFrame, positions: Positions, table_ids: pl.Series | None) -> Mask:
+def repeats_table(table_ids: pl.Series | None, excerpt: Excerpt) -> Mask:
+    """Find the pool's rows whose id is in the table."""
+    rows, positions = excerpt.rows, excerpt.positions
     if table_ids is None or positions.max(initial=0) < len(table_ids):
         return np.zeros(len(positions), dtype=bool)
     is_known = cells.stripped(rows[table_ids.name]).is_in(cells.stripped(table_ids).implode()).fill_null(False)

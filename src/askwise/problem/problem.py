@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from askwise.core.types import Floats, Mask, Positions, Rows
-from askwise.data.columns import Column, Schema
+from askwise.data.columns import IDENTIFIER, Column, Schema
 from askwise.data.dataset import FitParams
 from askwise.data.observations import Observations, any_failed, any_labelled
+from askwise.data.rules.vocabulary import Vocabulary
 from askwise.io.rows import join_rows, take_rows
 from askwise.io.stores.store import Excerpt, Store
 
@@ -44,6 +45,7 @@ class Problem:
     store_positions: Positions | None = None
     shuns: Callable[[Excerpt], Mask] | None = None  # finds more rows of the store that must not be picked
     notes: Sequence[str] = ()
+    batch_notes: Sequence[str] = ()  # on the rows that were included or excluded by name
 
     def __len__(self) -> int:
         return len(self.observations[0])
@@ -51,6 +53,11 @@ class Problem:
     @property
     def schema(self) -> Schema:
         return Schema(self.columns, self.identifier, self.decimal)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        ids = [self.identifier or "", *(column.name for column in self.columns if column.role == IDENTIFIER)]
+        return Vocabulary([self.rows], self.store, ids, self.decimal)
 
     @property
     def total(self) -> int:

@@ -10,6 +10,7 @@ import polars as pl
 from askwise.acquisition.acquisition import Acquisition, Scorer, shortlist_size
 from askwise.core.seeds import uniform_keys
 from askwise.core.types import Floats, Mask, Positions, Rows, Values
+from askwise.data.rules.condition import allowed
 from askwise.design.constraints import Constraints
 from askwise.features.featurizer import Featurizer
 from askwise.features.points import Faults, Points
@@ -39,7 +40,7 @@ class LargePoolSearch:
     def propose(self, acquisition: Acquisition, rules: Rules, n: int) -> Proposal:
         store, count = self.store, len(rules.included)
         require_batch_size(min(n, len(store)))
-        reservoir, faults = self._screened(acquisition, rules, min(n, len(store)))
+        reservoir, faults, removed = self._screened(acquisition, rules, min(n, len(store)))
         # The sample's empty share gives the columns the types that they have in the labelled rows.
         included = [store.gather(rules.included)] if count else []
         kept = Excerpt.join([store.sample().take(np.arange(0)), reservoir.excerpt, *included])
@@ -48,11 +49,11 @@ class LargePoolSearch:
         table = TableSearch(
             points, np.ones(len(kept), dtype=bool), np.append(reservoir.tickets.weights, np.ones(count))
         )
-        proposal = table.propose(acquisition, rules.take(kept.positions, len(store)), n)
-        stored = kept.take(proposal.points.places).stored
-        return replace(proposal, typical=self.typical, notes=[*proposal.notes, *faults.notes()], stored=stored)
+        proposal = table.propose(acquisition, replace(rules.take(kept.positions, len(store)), conditions=()), n)
+        stored, notes = kept.take(proposal.points.places).stored, [*proposal.notes, *faults.notes()]
+        return replace(proposal, typical=self.typical, notes=notes, removed=removed, stored=stored)
 
-    def _screened(self, acquisition: Acquisition, rules: Rules, n: int) -> tuple[Reservoir, Faults]:
+    def _screened(self, acquisition: Acquisition, rules: Rules, n: int) -> tuple[Reservoir, Faults, Values]:
         store, least, light = self.store, shortlist_size(n), acquisition.light()
         most = least * (_KEPT_IF_DESCRIBED if self.featurizer.encoding.encoders else _KEPT)
         size = max(min(most, _KEPT_CELLS // store.width), _KEPT_IF_WIDE * least)
@@ -76,14 +77,16 @@ class LargePoolSearch:
 
         parts, faults, rooms = list[Reservoir](), Faults(), [most for _, most in rules.caps]
         portable = acquisition.fitted.is_portable
-        for part, more in scan(store, self.featurizer, screen, "Scanning the pool", beside=beside, portable=portable):
-            faults += more
+        removed = np.zeros((len(rules.conditions), 2), dtype=np.int64)
+        pieces = scan(store, self.featurizer, screen, "Scanning the pool", beside=beside, portable=portable)
+        for part, more, counts in pieces:
+            faults, removed = faults + more, removed + counts
             parts += [part] if part else []
             if sum(len(own.excerpt) for own in parts) > 2 * size:
                 parts = [Reservoir.join(parts).best(size, n, rooms)]
         if not parts:
-            raise rules.no_candidates()
-        return Reservoir.join(parts).best(size, n, rooms), faults
+            raise rules.no_candidates(removed)
+        return Reservoir.join(parts).best(size, n, rooms), faults, removed
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,26 +103,28 @@ class Screen:
     size: int  # how many rows are kept
     total: int  # of how many
 
-    def __call__(self, job: tuple[Piece, tuple[Rules, Positions, Floats | None]]) -> tuple[Reservoir | None, Faults]:
+    def __call__(
+        self, job: tuple[Piece, tuple[Rules, Positions, Floats | None]]
+    ) -> tuple[Reservoir | None, Faults, Values]:
         piece, (rules, barred, predictions) = job
         excerpt = piece.load()
-        is_offered = rules.met(excerpt.rows)
+        is_offered = ~self.shuns(excerpt) if self.shuns else np.ones(len(excerpt), dtype=bool)
         is_offered[barred - piece.span.start] = False
-        offered = np.flatnonzero(is_offered & ~self.shuns(excerpt) if self.shuns else is_offered)
-        if len(offered) == 0:
-            return None, Faults()
+        is_offered, removed = allowed(rules.conditions, excerpt.rows, is_offered)
+        if len(offered := np.flatnonzero(is_offered)) == 0:
+            return None, Faults(), removed
         keys = uniform_keys(self.acquisition.seed, "screen", piece.span.start, len(excerpt))[offered]
         if len(offered) < len(excerpt):
             excerpt, rules = excerpt.take(offered), rules.take(offered, len(excerpt))
             predictions = None if predictions is None else predictions[offered]
         points = self.transform(excerpt.rows, excerpt.positions, predictions)
         if len(rows := np.flatnonzero(~points.unreadable)) == 0:
-            return None, points.faults()
+            return None, points.faults(), removed
         quota = min(max(_QUOTA * self.size * len(offered) // self.total, shortlist_size(self.n)), self.size)
         places, tickets = self._tickets(points, rows, keys[rows], rules).best(
             quota, self.n, [most for _, most in rules.caps]
         )
-        return Reservoir(excerpt.take(rows[places]), tickets), points.faults()
+        return Reservoir(excerpt.take(rows[places]), tickets), points.faults(), removed
 
     def _tickets(self, points: Points, rows: Positions, keys: Floats, rules: Rules) -> Tickets:
         acquisition, ones, money = self.acquisition, np.ones(len(rows)), rules.spend or np.inf

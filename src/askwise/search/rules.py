@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed
-from askwise.core.types import Floats, Mask, Positions, Rows, Values
-from askwise.data.conditions import Condition
+from askwise.core.types import Floats, Positions, Values
 from askwise.data.duplicates import group_keys, number_by_first_row
 from askwise.data.matching import canonical
+from askwise.data.rules.condition import Condition, removal_notes
 from askwise.design.constraints import Constraints
 from askwise.features.points import Points
 from askwise.io import cells
 from askwise.io.frames import as_series, column_names, column_of
 from askwise.io.headers import find_column, loose
-from askwise.io.rows import count_rows, take_entries
+from askwise.io.rows import take_entries
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
     """``cost`` and the groups of ``caps`` name columns, or have an entry for each row."""
 
-    conditions: Sequence[Condition] = ()  # on cells; those on targets are a matter of feasibility
+    conditions: Sequence[Condition] = ()  # what they ask of targets is a matter of feasibility
     cost: Any = None
     spend: float | None = None
     caps: Sequence[tuple[Any, int]] = ()
@@ -39,10 +39,6 @@ class Rules:
         return replace(
             self, cost=taken(self.cost, "cost"), caps=[(taken(own, "groups"), most) for own, most in self.caps]
         )
-
-    def met(self, rows: Rows) -> Mask:
-        met = (condition.met_by(column_of(rows, condition.column)) for condition in self.conditions)
-        return np.asarray(np.all([np.ones(count_rows(rows), dtype=bool), *met], axis=0))
 
     def costs(self, points: Points, needed: Positions) -> Floats:
         """Only the ``needed`` rows must have one."""
@@ -80,11 +76,9 @@ class Rules:
             )
         return constraints
 
-    def no_candidates(self) -> InputError:
-        if self.conditions:
-            return InputError(
-                f"No candidate meets the requirements {listed(repr(own.text) for own in self.conditions)}."
-            )
+    def no_candidates(self, removed: Values) -> InputError:
+        if removed.any():
+            return InputError(" ".join(["No candidate meets the rules.", *removal_notes(self.conditions, removed)]))
         return InputError("There are no candidates to pick from.")
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from askwise.acquisition.acquisition import Acquisition
 from askwise.core.errors import TooLargeError
 from askwise.core.options import MAX_BATCH
-from askwise.core.types import Floats, Rows
+from askwise.core.types import Floats, Rows, Values
 from askwise.features.points import Points
 from askwise.search.rules import Rules
 
@@ -18,6 +18,7 @@ class Proposal:
     typical: Points  # the candidates, or an even sample of them
     spent: float | None
     notes: list[str]
+    removed: Values  # for each condition, how many candidates it removed, and how many of those it left open
     stored: Rows = None  # the picked rows, if they come from a store
 
 

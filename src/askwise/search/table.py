@@ -7,6 +7,7 @@ import numpy as np
 from askwise.acquisition.acquisition import Acquisition, Picks, without_gain
 from askwise.core.errors import InputError
 from askwise.core.types import Floats, Mask, Positions
+from askwise.data.rules.condition import allowed
 from askwise.design.constraints import Constraints
 from askwise.features.points import Points
 from askwise.search.copies import merge_duplicates
@@ -26,9 +27,10 @@ class TableSearch:
             raise InputError(
                 f"A row that must be included cannot be read. {' '.join(points[included].faults().notes())}"
             )
-        candidates = np.flatnonzero(self.offered & rules.met(points.rows) & ~points.unreadable)
+        is_allowed, removed = allowed(rules.conditions, points.rows, self.offered)
+        candidates = np.flatnonzero(is_allowed & ~points.unreadable)
         if len(candidates) == 0:
-            raise rules.no_candidates()
+            raise rules.no_candidates(removed)
         constraints = rules.constraints(points, candidates, included, n)
         constraints.feasibility[candidates] = acquisition.feasibility_of(points[candidates])
         available = len(np.union1d(candidates, included)) if len(included) else len(candidates)
@@ -42,7 +44,7 @@ class TableSearch:
         if copies:
             notes.append(f"The last {copies:,} picks repeat other rows, since no new ones are left.")
         spent = None if rules.cost is None else float(constraints.costs[places].sum())
-        return Proposal(points[places], gain, points[candidates], spent, notes)
+        return Proposal(points[places], gain, points[candidates], spent, notes, removed)
 
     def _assemble(
         self, acquisition: Acquisition, constraints: Constraints, candidates: Positions, included: Positions, n: int

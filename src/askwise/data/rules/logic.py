@@ -1,0 +1,136 @@
+"""Tests of cells, joined by and, or and not. A test may hold, fail, or be left open by a blank or a bound."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from askwise.core.types import Mask
+from askwise.data.matching import canonical
+from askwise.data.rules.arithmetic import ColumnOf, Term, as_text, read_intervals, value_of
+from askwise.io import cells
+
+
+class Verdict(NamedTuple):
+    """The rows of which a test surely holds, and those of which it surely does not."""
+
+    holds: Mask
+    fails: Mask
+
+
+@dataclass(frozen=True)
+class Comparison:
+    left: Term
+    sign: str  # "<", "<=" or "="
+    right: Term
+
+    @property
+    def columns(self) -> frozenset[str]:
+        return self.left.columns | self.right.columns
+
+    def verdict(self, column_of: ColumnOf) -> Verdict:
+        left, right = value_of(self.left, column_of), value_of(self.right, column_of)
+        if self.sign == "<":
+            return Verdict(left.high < right.low, left.low >= right.high)
+        at_most = Verdict(left.high <= right.low, left.low > right.high)
+        if self.sign == "<=":
+            return at_most
+        return Verdict(at_most.holds & (left.low >= right.high), at_most.fails | (left.high < right.low))
+
+
+@dataclass(frozen=True)
+class Among:
+    """Whether a cell is one of some values. The value "" is a blank."""
+
+    column: str
+    values: tuple[str, ...]
+    unit: str = ""
+    are_ids: bool = False  # which must agree letter for letter
+    blank_is_none: bool = False  # as in a column of flags; otherwise a blank could be any value
+
+    @property
+    def columns(self) -> frozenset[str]:
+        return frozenset([self.column])
+
+    def verdict(self, column_of: ColumnOf) -> Verdict:
+        text, wanted = as_text(column_of(self.column)), pl.Series(self.values, dtype=pl.String)
+        distinct = text.unique()
+        keys, wanted_keys = (own if self.are_ids else value_keys(own, self.unit) for own in (distinct, wanted))
+        holds = keys.is_in(wanted_keys.implode()).to_numpy()
+        is_open = (keys == "").to_numpy() & (not self.blank_is_none)
+        if (is_bound := cells.is_bound(distinct).to_numpy()).any():
+            (low, high), named = read_intervals(distinct, self.unit), read_intervals(wanted, self.unit)
+            numbers = np.sort(named.low[named.low == named.high])
+            is_open |= is_bound & (numbers.searchsorted(low) < numbers.searchsorted(high, "right"))
+        return Verdict(*(text.is_in(distinct.filter(own).implode()).to_numpy() for own in (holds, ~holds & ~is_open)))
+
+
+@dataclass(frozen=True)
+class Same:
+    """Whether two columns agree, in numbers or in words."""
+
+    first: str
+    second: str
+
+    @property
+    def columns(self) -> frozenset[str]:
+        return frozenset([self.first, self.second])
+
+    def verdict(self, column_of: ColumnOf) -> Verdict:
+        first, second = (canonical(as_text(column_of(name))) for name in (self.first, self.second))
+        is_clear = ((first != "") & (second != "") & ~cells.is_bound(first) & ~cells.is_bound(second)).to_numpy()
+        return Verdict(is_clear & (first == second).to_numpy(), is_clear & (first != second).to_numpy())
+
+
+@dataclass(frozen=True)
+class Not:
+    test: "Test"
+
+
+@dataclass(frozen=True)
+class Joined:
+    word: str  # "and" or "or"
+    tests: tuple["Test", ...]
+
+
+Leaf: TypeAlias = Comparison | Among | Same
+Test: TypeAlias = Leaf | Not | Joined
+
+
+def decide(test: Test, judge: Callable[[Leaf], Verdict]) -> Verdict:
+    if isinstance(test, Not):
+        return Verdict(*reversed(decide(test.test, judge)))
+    if not isinstance(test, Joined):
+        return judge(test)
+    for_holds, for_fails = (operator.and_, operator.or_) if test.word == "and" else (operator.or_, operator.and_)
+    return reduce(
+        lambda first, second: Verdict(for_holds(first.holds, second.holds), for_fails(first.fails, second.fails)),
+        (decide(own, judge) for own in test.tests),
+    )
+
+
+def leaves(test: Test) -> Iterator[Leaf]:
+    if isinstance(test, Not | Joined):
+        for own in test.tests if isinstance(test, Joined) else [test.test]:
+            yield from leaves(own)
+    else:
+        yield test
+
+
+def conjuncts(test: Test) -> list[Test]:
+    """Return the tests that must all hold."""
+    if isinstance(test, Joined) and test.word == "and":
+        return [part for own in test.tests for part in conjuncts(own)]
+    return [test]
+
+
+def value_keys(text: pl.Series, unit: str) -> pl.Series:
+    """Return text in which ``80`` and ``80.0`` agree, as do ``1 h`` and ``60 min`` if there is a ``unit``."""
+    if not unit:
+        return canonical(text)
+    low, high = read_intervals(text, unit)
+    return canonical(pl.Series(low).cast(pl.String).zip_with(pl.Series(low == high), text))
