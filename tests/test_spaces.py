@@ -53,6 +53,10 @@ def test_the_command_gives_the_size_first_and_its_table_can_be_picked_from(cli):
         "--range a=2:1:1",
         "--range a=0:9:x2",
         "--mixture a,b=1:0.3",
+        "--mixture oil:10:40",
+        "--mixture oil:10:40,water=1:0.5",
+        "--mixture oil:10-40,water=100:5",
+        "--mixture oil:10,water=100:5",
         "--parent MKT --sites 9",
         "--choice a",
         "--choice a=1 --range a=1:2:1",
@@ -60,3 +64,22 @@ def test_the_command_gives_the_size_first_and_its_table_can_be_picked_from(cli):
 )
 def test_an_unclear_space_is_refused(cli, options):
     assert cli(f"candidates {options}").refused()
+
+
+def test_a_part_of_a_mixture_may_have_limits(cli):
+    run = cli("candidates --mixture oil:10:40,C18:1,salt::10=100:10")
+    table = run.table.cast(pl.Float64)
+    assert table.columns == ["oil", "C18:1", "salt"]
+    assert set(table["oil", "salt"].rows()) == {(oil, salt) for oil in (10, 20, 30, 40) for salt in (0, 10)}
+    assert "allow 8 of 66 rows" in run.err
+
+
+def test_rules_narrow_a_grid_and_a_sample():
+    factors = {"choices": {"solvent": ["water", "DMF"]}, "require": "not (solvent = water and heat > 50)"}
+    assert askwise.candidates(ranges={"heat": (20, 80, 10)}, **factors).height == 7 + 4
+    for step in (), (1,):
+        table = askwise.candidates(ranges={"heat": (20, 80, *step)}, sample=60, **factors)
+        assert table.n_unique() == 60
+        assert 45 < table.filter(solvent="water")["heat"].max() <= 50
+    with pytest.raises(askwise.InputError, match="nearest is 'water'"):
+        askwise.candidates(choices=factors["choices"], require="solvent!=watr")

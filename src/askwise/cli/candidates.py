@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,22 +16,27 @@ from askwise.data.spaces import Space, count_in_words
 from askwise.io.reading import read_table
 from askwise.io.writing import as_text, check_destination, write_table
 
+# Up to this size, --count also applies the rules.
+_COUNTED_ROWS = 200_000
 
-def make_candidates(options: SimpleNamespace) -> None:
+
+def make_candidates(options: SimpleNamespace, require: Sequence[str] = ()) -> None:
     if options.output:
         check_destination(options.output, [])
-    space = Space(
-        _parent(options.parent), alphabet=options.alphabet, max_mutations=options.max_mutations, **_factors(options)
-    )
+    factors = {"alphabet": options.alphabet, "max_mutations": options.max_mutations, **_factors(options)}
+    space = Space(_parent(options.parent), require=require, **factors)
     size = (
         "There is no grid, since not every setting has a step."
         if space.size == math.inf
-        else f"There are {count_in_words(space.size)} candidates in all."
+        else f"There are {count_in_words(space.size)} candidates in all{', before the rules' * space.has_rules}."
     )
     say(size)
+    if options.count and not (space.has_rules and space.size <= _COUNTED_ROWS):
+        return None
+    table, notes = space.table(options.sample, options.seed)
+    say(*notes)
     if options.count:
         return None
-    table = space.table(options.sample, options.seed)
     if clash := [name for name in options.target or () if name in table.columns]:
         raise InputError(f"The target {clash[0]!r} is also a setting. Give it another name.")
     table = table.with_columns(pl.lit(None, pl.String).alias(name) for name in dict.fromkeys(options.target or ()))

@@ -1,7 +1,10 @@
 """Tables of candidates for users who have none: variants of a sequence, and grids or samples of settings."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 from typing import Any, Protocol
 
@@ -9,12 +12,18 @@ import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, TooLargeError, listed, require_count
+from askwise.core.progress import notify
 from askwise.core.seeds import generator
 from askwise.core.types import Floats, Positions, Values
+from askwise.data.rules.condition import Condition, allowed, removal_notes
+from askwise.data.rules.vocabulary import Vocabulary
 from askwise.io.libraries import RESIDUES
 
 MAX_ROWS = 5_000_000
 _MAX_CELLS = 500_000_000
+# Where rules leave few rows, a sample is looked for among this many.
+_SIFTED_ROWS = 2**18 - 1
+_LIMITED_PART = re.compile(r"([^:=<>]+?)\s*:\s*(\d*\.?\d+)?\s*:\s*(\d*\.?\d+)?")
 
 
 class Factor(Protocol):
@@ -81,7 +90,17 @@ class Range:
 
 
 class Mixture:
-    def __init__(self, names: Sequence[str], total: float = 1.0, step: float | None = None) -> None:
+    """A part is a name, or ``name:low:high``, whose limits become one of the ``rules``."""
+
+    def __init__(self, parts: Sequence[str], total: float = 1.0, step: float | None = None) -> None:
+        names, self.rules = [], list[str]()
+        for part in parts:
+            if limited := _LIMITED_PART.fullmatch(part):
+                self.rules.append(f"{limited[2] or 0}<=`{limited[1]}`<={limited[3] or total}")
+            # One colon may belong to a name, as in C18:1.
+            elif re.search(r"[=<>]|:.*[-:]|:\s|[^\d]:[\d.]+$", part):
+                raise InputError(f"Cannot read the part {part!r}. Write a mixture as oil:10:40,water,salt=100:5.")
+            names.append(limited[1] if limited else part)
         self._names, self._total, self.dimensions, self.width = list(names), total, len(names) - 1, 8 * len(names)
         # Without a step the parts still have a last digit, so that they add up as written.
         self._units = round(total / step) if step and step > 0 else 10_000
@@ -91,7 +110,8 @@ class Mixture:
             or (step is not None and not math.isclose(self._units * step, total))
         ):
             raise InputError(
-                f"The mixture of {listed(names)} needs two or more parts, a total above zero, and a step dividing it."
+                f"The mixture of {listed(names)} needs two or more parts, a total above zero, and a step dividing it, "
+                "as in oil:10:40,water,salt=100:5."
             )
         self.size = math.inf if step is None else math.comb(self._units + self.dimensions, self.dimensions)
 
@@ -164,7 +184,7 @@ class Mutants:
 
 
 class Space:
-    """Every combination of some factors."""
+    """Every combination of some factors that the rules allow. The ``size`` is that before the rules."""
 
     def __init__(
         self,
@@ -175,13 +195,17 @@ class Space:
         ranges: Mapping[str, Sequence[Any]] | None = None,
         choices: Mapping[str, Sequence[Any]] | None = None,
         mixtures: Mapping[tuple[str, ...], Any] | None = None,
+        require: str | Sequence[str] = (),
     ) -> None:
         self._factors: list[Factor] = [] if parent is None else [Mutants(parent, sites, alphabet, max_mutations)]
         if unclear := [name for name, ends in (ranges or {}).items() if len(ends) not in (2, 3)]:
             raise InputError(f"The range {unclear[0]!r} needs a low and a high value, and may have a step.")
         self._factors += [Range(name, *ends) for name, ends in (ranges or {}).items()]
         self._factors += [Choice(name, values) for name, values in (choices or {}).items()]
-        self._factors += [Mixture(names, *np.ravel(total).tolist()) for names, total in (mixtures or {}).items()]
+        mixed = [Mixture(names, *np.ravel(total).tolist()) for names, total in (mixtures or {}).items()]
+        self._factors += mixed
+        self._limits = [rule for mixture in mixed for rule in mixture.rules]
+        self._require = [require] if isinstance(require, str) else list(require)
         if not self._factors or (parent is None and (sites or alphabet or max_mutations)):
             raise InputError("Give a --parent sequence, or at least one --range, --choice or --mixture.")
         names = [name for factor in self._factors for name in factor.at(np.zeros((1, factor.dimensions))).columns]
@@ -190,7 +214,12 @@ class Space:
         sizes = [factor.size for factor in self._factors]
         self.size = math.inf if math.inf in sizes else math.prod(sizes)
 
-    def table(self, sample: int | None = None, seed: int = 0) -> pl.DataFrame:
+    @property
+    def has_rules(self) -> bool:
+        return bool(self._limits or self._require)
+
+    def table(self, sample: int | None = None, seed: int = 0) -> tuple[pl.DataFrame, list[str]]:
+        """Return the rows, and sentences on what each rule removed."""
         require_count("sample", 1 if sample is None else sample)
         if self.size == math.inf and sample is None:
             raise InputError(
@@ -202,6 +231,21 @@ class Space:
             raise TooLargeError(
                 f"That makes {count_in_words(rows)} rows, and the limit here is {most:,}. Ask for a --sample."
             )
+        if not self.has_rules:
+            return self._rows(rows, most, seed), []
+        drawn = self._rows(int(min(self.size, max(8 * rows, _SIFTED_ROWS), most)), most, seed)
+        read = partial(Condition.read, columns=drawn.columns, vocabulary=Vocabulary([drawn]))
+        conditions = [*(replace(read(own), option="The limit") for own in self._limits), *map(read, self._require)]
+        is_allowed, removed = allowed(conditions, drawn, np.ones(drawn.height, dtype=bool))
+        notes = [f"The rules allow {is_allowed.sum():,} of {drawn.height:,} rows.", *removal_notes(conditions, removed)]
+        if not is_allowed.any():
+            raise InputError(" ".join(notes))
+        if self.size > min(2 * drawn.height, most):
+            # The first points of a Sobol sequence are the most even.
+            return drawn.filter(is_allowed).head(rows), notes
+        return drawn[np.sort(generator(seed, "rules").permutation(np.flatnonzero(is_allowed))[:rows])], notes
+
+    def _rows(self, rows: int, most: int, seed: int) -> pl.DataFrame:
         if self.size > min(2 * rows, most):
             return self._sampled(rows, seed)
         places: Positions = (
@@ -240,9 +284,13 @@ def candidates(*, sample: int | None = None, seed: int = 0, **factors: Any) -> p
         parent: A sequence to vary at ``sites`` (from 1) over ``alphabet``, with up to ``max_mutations`` changes.
         ranges: For each name, ``(low, high)`` or ``(low, high, step)``. A step may be ``"x10"`` or ``"log"``.
         choices: For each name, its values.
-        mixtures: For each tuple of names, their total or ``(total, step)``.
+        mixtures: For each tuple of names, their total or ``(total, step)``. ``"oil:10:40"`` limits a part.
+        require: Rules that every row must meet, such as ``"not (solvent = water and heat > 80)"``.
 
     >>> candidates(ranges={"heat": (20, 80, 20)}, mixtures={("oil", "water"): (100, 50)}).shape
     (12, 3)
     """
-    return Space(**factors).table(sample, seed)
+    table, notes = Space(**factors).table(sample, seed)
+    for note in notes:
+        notify(note)
+    return table
