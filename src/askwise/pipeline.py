@@ -23,6 +23,7 @@ from askwise.data.rules.condition import allowed
 from askwise.explain.insight import explain
 from askwise.features.points import Points
 from askwise.model import Model, fit_model
+from askwise.problem.leaks import leak_notes
 from askwise.problem.loader import load_problem
 from askwise.problem.opening import Files
 from askwise.problem.predictions import with_predictions
@@ -53,6 +54,7 @@ def prepare(
     if given is not None and reading.task is None and np.ndim(y) <= 1 and np.shape(given)[1:] > (1,):
         reading = replace(reading, task="classification")
     problem = load_problem(X, y, reading, modelling, request or BatchRequest(), surrogate.reads, surrogate.task)
+    problem = replace(problem, notes=[*problem.notes, *leak_notes(problem)])
     if given is not None:
         problem = with_predictions(problem, given)
         return problem, GivenPredictions([target.classify for target in problem.observations] == [True])

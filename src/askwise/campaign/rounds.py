@@ -15,6 +15,7 @@ from askwise.core.results import Forecast
 from askwise.core.seeds import child_seed, generator
 from askwise.core.version import VERSION
 from askwise.pipeline import fit_and_pick
+from askwise.problem.leaks import leak_notes
 from askwise.problem.named_rows import with_included_and_excluded
 from askwise.problem.problem import Problem
 from askwise.report.batch import Batch
@@ -45,6 +46,7 @@ def plan_round(
         raise InputError(f"A plate has {listed(PLATES, 9)} wells, not {plate}.")
     picks = replace(request, n=request.size - len(controls))
     model, points, batch = fit_and_pick(_ruled(state, request), surrogate, seed, picks)
+    batch = replace(batch, notes=(*leak_notes(state.problem), *batch.notes))
     forecasts = model.forecasts(points[batch.rows]) if model.fitted.targets else []
     expected = {forecast.target: _expectations(forecast) for forecast in forecasts}
     assert batch.explain is not None

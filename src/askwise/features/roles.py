@@ -9,8 +9,10 @@ import polars as pl
 
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
-from askwise.data.columns import ID_NAME, IDENTIFIER, Column, with_folder
+from askwise.data.columns import ID_NAME, IDENTIFIER, RESULT, Column, is_registry, with_folder
+from askwise.features.identifiers import LEAST_ID_ROWS, are_codes, is_identifier
 from askwise.features.kinds.catalogue import KINDS, is_described, read_column, recognise
+from askwise.features.kinds.date import are_day_numbers
 from askwise.features.kinds.embedding import are_lists_of_numbers
 from askwise.features.kinds.kind import Sample
 from askwise.io import cells
@@ -18,7 +20,6 @@ from askwise.io.decimals import decimal_marks, require_decimal_mark
 from askwise.io.headers import find_column, is_own
 
 _CONSTANT, _UNREADABLE = "constant", "lists or binary data"
-_LEAST_ID_ROWS = 8
 _TEXT_LENGTH = 16
 
 
@@ -66,11 +67,10 @@ def describe_columns(
     columns = [described(values, hints.are_features) for values in frame]
     if not any(column.kind for column in columns):
         # A lone column that counts 1, 2, 3 is a grid of settings.
-        again = (described(values, trusted=True) for values in frame)
-        columns = [
-            new if new.kind == "number" and not ID_NAME.search(new.name) else old
-            for old, new in zip(columns, again, strict=True)
-        ]
+        for place, (old, values) in enumerate(zip(columns, frame, strict=True)):
+            may_be_grid = old.role != RESULT and not (ID_NAME.search(old.name) or is_registry(old.name))
+            if may_be_grid and (new := described(values, trusted=True)).kind == "number":
+                columns[place] = new
     nothing_else = not any(column.kind for column in columns)
     for place, (column, values) in enumerate(zip(columns, frame, strict=True)):
         if column.role == _CONSTANT and labelled.all():
@@ -95,60 +95,51 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool, total
     name = values.name
     if is_own(name):
         return Column(name, None, "written by askwise")
-    if are_lists_of_numbers(values):
-        return Column(name, "embedding", "embedding")
     if values.dtype in (pl.Struct, pl.Binary, pl.Object):
         return Column(name, None, _UNREADABLE)
     missing = cells.is_missing(values).to_numpy()
     if missing.all():
         return Column(name, None, "empty")
-    if not trusted and _is_result(missing, labelled):
-        return Column(name, None, "filled only where the target is")
-    kind = recognise(Sample(values.filter(~missing), mark.replace("?", ".")))
+    if not trusted and _is_result(values, missing, labelled):
+        return Column(name, None, RESULT)
+    if are_lists_of_numbers(values):
+        return Column(name, "embedding", "embedding")
+    kind = recognise(sample := Sample(values.filter(~missing), mark.replace("?", ".")))
     if values.dtype.is_nested() and kind in ("number", "category"):
         return Column(name, None, _UNREADABLE)
+    kind = (
+        "date"
+        if kind not in ("date", "embedding") and not values.dtype.is_nested() and are_day_numbers(sample)
+        else kind
+    )
     column = Column(name, kind, kind, require_decimal_mark(values, mark) if kind == "number" else ".")
     # Numbers typed as "1" and "1.0" are one value, so distinct values are counted after reading.
     typed = read_column(column, values)
     if not trusted and typed.n_unique() == 1 and len(values) > 1:
         return Column(name, None, _CONSTANT)
-    if not (trusted or is_described(column)) and _is_identifier(values, typed.filter(~missing).drop_nulls(), total):
-        return Column(name, None, IDENTIFIER)
-    if kind == "number" and len(odd := values.filter(typed.is_null().to_numpy() & ~missing)):
-        return replace(column, role=f"number (text such as {odd[0]!r}, in {len(odd):,} of its rows, read as missing)")
+    if not (trusted or is_described(column)):
+        if is_identifier(values, filled := typed.filter(~missing).drop_nulls(), total):
+            return Column(name, None, IDENTIFIER)
+        if are_codes(values, filled):
+            return Column(name, "category", "category")
+    if kind in ("number", "date") and len(odd := values.filter(typed.is_null().to_numpy() & ~missing)):
+        return replace(column, role=f"{kind} (text such as {odd[0]!r}, in {len(odd):,} of its rows, read as missing)")
     return column
 
 
-def _is_result(missing: Mask, labelled: Mask) -> bool:
+def _is_result(values: pl.Series, missing: Mask, labelled: Mask) -> bool:
     """Recognise what was recorded with the measurement, which a candidate cannot have yet."""
     if labelled.all() or not labelled.any():
         return False
     among_labelled, among_candidates = (~missing[labelled]).mean(), (~missing[~labelled]).mean()
-    return bool(among_candidates == 0 or (among_labelled > 0.8 and among_candidates < 0.05))
-
-
-def _is_identifier(values: pl.Series, typed: pl.Series, total: int) -> bool:
-    """``typed`` holds the filled cells, as they were read."""
-    named_so, distinct, filled = bool(ID_NAME.search(values.name.strip())), typed.n_unique(), len(typed)
-    if filled < len(values) / 2:
+    # A few candidates may be half done.
+    if among_candidates == 0 or (among_labelled > 0.5 and among_candidates < min(0.1 * among_labelled, 0.05)):
+        return True
+    waiting = values.filter(~labelled & ~missing)
+    if len(waiting) < LEAST_ID_ROWS or values.dtype.is_nested() or waiting.n_unique() > 1:
         return False
-    if typed.dtype == pl.String:
-        return distinct > filled / 2 if named_so else distinct > 0.9 * filled and filled >= _LEAST_ID_ROWS
-    numbers = typed.to_numpy()
-    if not typed.dtype.is_float() or not np.isfinite(numbers).all() or np.any(numbers % 1):
-        return False
-    if named_so:
-        return distinct > min(0.9 * filled, 100)
-    if distinct < filled or filled < _LEAST_ID_ROWS or _has_points(values):
-        return False
-    # Row numbers, perhaps shuffled or with a few rows deleted; or codes such as 007.
-    lowest = 2 + 10 * total / filled
-    counts_rows = np.ptp(numbers) < 1.2 * max(filled, total) and (
-        numbers.min() <= lowest or np.all(np.diff(numbers) > 0)
-    )
-    return bool(counts_rows or (values.dtype == pl.String and values.str.contains(r"^\s*0\d").any()))
-
-
-def _has_points(values: pl.Series) -> bool:
-    """Recognise floats, and text such as 3.0 that was written from them."""
-    return values.dtype.is_float() or (values.dtype == pl.String and values.str.contains(r"\d\.\d").all())
+    # Candidates may hold a word such as TBD, or the 0 that a formula makes of blanks.
+    measured, placeholder = cells.numbers(values.filter(labelled)), cells.numbers(waiting[:1])[0]
+    measured = measured[np.isfinite(measured) & (measured != 0)]
+    is_varied = len(np.unique(measured)) >= max(len(measured) / 2, 3) and len(measured) > 0.8 * labelled.sum()
+    return bool(is_varied and (np.isnan(placeholder) or placeholder == 0))

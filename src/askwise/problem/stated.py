@@ -39,6 +39,9 @@ def stated_roles(reading: Reading, columns: Sequence[str], targets: Sequence[str
     for option, role in (reading.id, IDENTIFIER), (grouping[0] if len(grouping) == 1 else None, "group"), (cost, COST):
         if isinstance(option, str) and (name := find_column(option, columns)) not in features:
             roles[name] = role
+    # To say what the id column holds is to ask for it as a feature.
+    if reading.id and not isinstance(reading.kinds, str) and loose(reading.id) in map(loose, reading.kinds):
+        roles.pop(find_column(reading.id, columns), None)
     if clash := [name for name in targets if name in roles or name in features]:
         raise InputError(f"The target {clash[0]!r} cannot also be a feature, an id, a group or ignored.")
     return roles

@@ -18,14 +18,12 @@ from askwise.core.types import Floats, Positions, Rows, Values
 from askwise.data.dataset import Dataset
 from askwise.data.duplicates import join_groups, number_by_first_row
 from askwise.features.featurizer import Featurizer
-from askwise.features.kinds.catalogue import is_described
 from askwise.features.points import Points
 from askwise.io.frames import without_columns
 from askwise.model import fit_model
 from askwise.pipeline import pick_batch, prepared_call
 from askwise.problem.problem import Problem
 from askwise.report.simulation import Simulation
-from askwise.simulation.leaks import leak_notes
 from askwise.simulation.replay import MAX_POOL_ROWS, Known, Split, error_of, macro_f1, replay, split_rows
 from askwise.simulation.saving import saving_with_interval, typical_curve
 from askwise.surrogates.surrogate import Surrogate
@@ -90,7 +88,8 @@ def simulate(
     ``rounds`` batches of ``n``. Both sizes are 64 unless the table is too small for that.
     """
     with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
-        return simulate_problem(problem, surrogate, methods, n, start, rounds, seeds, seed)
+        simulation = simulate_problem(problem, surrogate, methods, n, start, rounds, seeds, seed)
+    return replace(simulation, notes=(*problem.notes, *simulation.notes))
 
 
 def simulate_problem(
@@ -118,8 +117,7 @@ def simulate_problem(
     if (unreadable := points.unreadable).any():
         table, points = table.take(np.flatnonzero(~unreadable)), points[~unreadable]
     (target,) = table.observations
-    ordinary = without_columns(points.typed, [column.name for column in table.columns if is_described(column)])
-    notes = [*leak_notes(ordinary, target), *target.notes]
+    notes = list(target.notes)
     notes += [f"{unreadable.sum():,} rows cannot be read, and were left out."] * bool(unreadable.any())
     groups = _groups(points, target.group, notes)
     run_seeds = [child_seed(seed, "replay", run) for run in range(seeds)]

@@ -18,20 +18,22 @@ from askwise.features.kinds.kind import Encoder, Kind, Sample
 from askwise.features.reduction import Reduction
 
 _ASIDE_NAME = re.compile(r"(?i)(^|[\W_])(names?|iupac|notes?|remarks?|synonyms?)$")
+_PROSE_NAME = re.compile(r"(^|[\W_])(title|abstract|text|summary|headline)$")
 _COMPONENTS = 64
 _VOCABULARIES = ("words", "runs of letters")
 
 
 def _is_prose(sample: Sample) -> bool:
     # Names and notes are not worth reading unless the user says so.
-    if ID_NAME.search(sample.values.name) or _ASIDE_NAME.search(sample.name):
-        return False
-    if len(sample.distinct) <= min(max(len(sample.values) / 3, 24), 200):
+    if sample.values.dtype != pl.String or ID_NAME.search(sample.values.name) or _ASIDE_NAME.search(sample.name):
         return False
     words = np.median([len(re.findall(r"(?<!\S)[^\W\d_]{2,}", cell)) for cell in sample.cells])
     # Chinese, Japanese and Thai are written without spaces.
     signs = np.median([len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", cell)) for cell in sample.cells])
-    return bool(words >= 3 or signs >= 6)
+    length, distinct, count = max(words, signs / 2), len(sample.distinct), len(sample.values)
+    # A few phrases that come again and again are categories. In a small table, prose shows by never repeating.
+    is_varied = distinct > min(max(count / 3, 24), 200) or (distinct > 0.8 * count and (count >= 8 or length >= 8))
+    return bool(is_varied and length >= (2 if _PROSE_NAME.search(sample.name) else 3))
 
 
 def _describe_texts(texts: pl.Series, column: Column) -> Descriptions:
