@@ -94,6 +94,12 @@ def test_what_only_measured_rows_have_is_no_feature_even_if_there_is_no_other(bl
         askwise.fit(frame.drop("dose"), "y", "linear")
 
 
+def test_such_a_column_of_a_matrix_is_refused():
+    frame = table(repeat=pl.col("y") + 0.01)
+    with pytest.raises(askwise.InputError, match="Column 1 of X is filled only"):
+        askwise.fit(frame.drop("y").to_numpy(), frame["y"], "linear")
+
+
 def test_the_users_own_model_does_not_see_it_either():
     from sklearn.linear_model import Ridge
 

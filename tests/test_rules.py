@@ -230,6 +230,13 @@ def test_every_path_keeps_a_rule_and_says_what_it_removed(cli):
     assert "removed 0 rows" in " ".join(learner.pick(dry, 2, require="solvent!=water").notes)
 
 
+def test_a_blank_in_a_column_of_flags_means_none_and_the_notes_say_so():
+    table = reactions().with_columns(hazard=pl.when(pl.int_range(120) % 4 == 0).then(pl.lit("explosive")))
+    batch = askwise.pick(table, "y", 96, "linear", exclude="hazard=explosive")
+    assert set(batch.rows) == {row for row in range(24, 120) if row % 4}
+    assert "For that rule, a blank in 'hazard' means none." in batch.notes
+
+
 def test_an_included_row_may_break_a_requirement_but_not_an_exclusion():
     batch = askwise.pick(reactions(), "y", 3, "linear", id="id", include="S50", require="heat<90", exclude="S1,S60")
     assert "Data row 51 is included despite --require 'heat<90'." in batch.notes

@@ -2,6 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from askwise.core.errors import InputError, listed
+from askwise.core.types import Mask, Rows
 from askwise.data.columns import ID_NAME, IDENTIFIER, RESULT, Column, is_registry
 from askwise.features.kinds.catalogue import is_described
 from askwise.features.roles import Hints, describe_columns
@@ -18,6 +22,7 @@ def with_final_roles(problem: Problem, opened: Opened) -> Problem:
     """The roles of a model that is already fitted are not touched."""
     is_tried, name = problem.labelled | problem.failed, problem.identifier
     if is_tried.any() and (~is_tried).sum() >= _LEAST_BLANKS:
+        _refuse_unnamed_results(problem.rows, is_tried)
         results = [column.name for column in problem.columns if column.role == RESULT]
         problem = replace(problem, hidden=[*problem.hidden, *results])
     if name is None or name not in problem.hidden or opened.roles.get(name) != IDENTIFIER:
@@ -34,6 +39,18 @@ def with_final_roles(problem: Problem, opened: Opened) -> Problem:
         return problem
     columns = [replace(own, role=f"{own.role} (and the id)") if old.name == name else old for old in problem.columns]
     return replace(problem, columns=columns, hidden=[other for other in problem.hidden if other != name])
+
+
+def _refuse_unnamed_results(rows: Rows, is_tried: Mask) -> None:
+    """A matrix must keep its width, so a column of it that is filled only where the target is cannot be dropped."""
+    if not (isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind == "f"):
+        return
+    is_blank = np.isnan(rows[:, (suspects := np.flatnonzero(np.isnan(rows[np.argmin(is_tried)])))])
+    if len(results := suspects[is_blank[~is_tried].all(axis=0) & (is_blank[is_tried].mean(axis=0) < 0.5)]):
+        raise InputError(
+            f"Column {listed(results)} of X is {RESULT}, so it cannot help to predict the other rows. "
+            "Leave it out, or pass a data frame, from which askwise can drop it."
+        )
 
 
 def _describes_rows(column: Column, is_alone: bool) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from askwise.core.errors import InputError
 from askwise.core.types import Mask, Rows, Values
-from askwise.data.rules.logic import Leaf, Not, Test, Verdict, decide, leaves
+from askwise.data.rules.logic import Among, Leaf, Not, Test, Verdict, decide, leaves
 from askwise.data.rules.vocabulary import Vocabulary
 from askwise.io.frames import column_of
 from askwise.io.rows import count_rows
@@ -81,6 +81,8 @@ def removal_notes(conditions: Sequence[Condition], counts: Values) -> list[str]:
         if condition.columns != condition.targets:
             why = f", {undecided:,} of them because a blank, a bound or a word leaves it open" * bool(undecided)
             notes.append(f"{condition} removed {removed:,} {'row' if removed == 1 else 'rows'}{why}.")
+        flags = {own.column for own in leaves(condition.test) if isinstance(own, Among) and own.blank_is_none}
+        notes += [f"For that rule, a blank in {name!r} means none." for name in sorted(flags)]
     return notes
 
 

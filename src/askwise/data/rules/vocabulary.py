@@ -79,7 +79,7 @@ class Vocabulary:
             raise UnknownValueError(f"No row has the {name!r} {lacking!r}.{hint}")
         blanks = known.filter(cells.category_keys(known) == "")
         is_flag = len(known) - len(blanks) <= 1 or 2 * held.is_in(blanks.implode()).sum() >= len(held)
-        return Among(name, tuple(values), unit, are_ids, is_flag or "" in values)
+        return Among(name, tuple(values), unit, are_ids, bool(len(blanks)) and is_flag and "" not in values)
 
     def units(self, name: str) -> Units:
         parts = [as_text(own.gather_every(len(own) // _SAMPLE_ROWS + 1)) for own in self._cells(name)]
@@ -163,8 +163,10 @@ def nearest(wanted: str, known: pl.Series) -> pl.Series:
     if np.isfinite(numbers[-1]) and np.isfinite(numbers[:-1]).any():
         return known.gather([int(np.nanargmin(np.abs(numbers[:-1] - numbers[-1])))])
     # Counting shared pairs of letters is quick, and leaves few values to compare in full.
-    pairs = [word[place : place + 2] for place in range(min(len(word), 40))]
-    shared = pl.sum_horizontal(0, *(pl.col("lower").str.contains(pair, literal=True) for pair in pairs))
+    pairs = {word[place : place + 2] for place in range(min(len(word), 40))}
+    shared = pl.sum_horizontal(
+        0, *(pl.col("lower").str.count_matches(pair, literal=True).clip(0, word.count(pair)) for pair in pairs)
+    )
     frame = pl.DataFrame({"value": known, "lower": known.str.to_lowercase().str.head(_COMPARED)})
     best = frame.top_k(_COMPARED, by=[shared + 1 / pl.col("lower").str.len_chars().add(1), "value"]).rows()
     ranked = sorted(best, key=lambda own: (-SequenceMatcher(None, word, own[1]).ratio(), own[0] != own[1], own[0]))
