@@ -276,6 +276,11 @@ def test_targets_in_a_compound_rule_go_by_their_chance():
             askwise.pick(table, "y", 8, "linear", require=rule)
 
 
+def test_a_limit_on_a_target_may_be_in_another_unit():
+    table = reactions(400).with_columns(pl.col("y").round(1).cast(pl.String) + " nM")
+    assert askwise.pick(table, "y", 8, "linear", require="y<0.05 µM").picked["heat"].max() <= 50
+
+
 def test_a_required_class_is_checked_and_sought():
     table = reactions(400, 60).with_columns(
         y=(pl.col("y") > 70).replace_strict({True: "boils", False: "calm"}, default=None)

@@ -11,7 +11,7 @@ from askwise.core.types import Rows, Values
 from askwise.data.conditions import names_in
 from askwise.data.observations import Observations
 from askwise.data.rules.condition import Condition, allowed, removal_notes
-from askwise.io.frames import as_series, column_names
+from askwise.io.frames import column_names
 from askwise.io.rows import take_rows
 from askwise.problem.problem import Problem
 from askwise.search.rules import Rules
@@ -19,9 +19,9 @@ from askwise.search.rules import Rules
 
 def read_rules(request: BatchRequest, problem: Problem, targets: list[Observations], *learned: Rows) -> Rules:
     """A rule may also name a value that only the rows which the model ``learned`` from have."""
-    classes = {own.name: as_series(own.classes, own.name) for own in targets}
-    columns = list(dict.fromkeys([*column_names(problem.rows), *classes]))
-    vocabulary = replace(problem.vocabulary, tables=[problem.rows, *learned], classes=classes)
+    by_name = {own.name: own for own in targets}
+    columns = list(dict.fromkeys([*column_names(problem.rows), *by_name]))
+    vocabulary = replace(problem.vocabulary, tables=[problem.rows, *learned], targets=by_name)
     required = [Condition.read(text, columns, vocabulary) for text in request.require]
     barring = [own.excluding() for own in names_in(request.exclude, columns, problem.identifier).conditions(vocabulary)]
     if problem.store is None and not problem.candidates.any():

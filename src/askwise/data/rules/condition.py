@@ -38,7 +38,7 @@ class Condition:
             read = cls(parse_rule(text.strip(), columns, vocabulary), text.strip())
         except (InputError, UnicodeEncodeError) as error:
             raise InputError(f"Cannot use the rule {_shortened(text)!r}. {error}") from None
-        return replace(read, targets=read.columns.intersection(vocabulary.classes))
+        return replace(read, targets=read.columns.intersection(vocabulary.targets))
 
     def __str__(self) -> str:
         return f"{self.option} {_shortened(self.text)!r}"

@@ -13,10 +13,11 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.core.types import Rows
 from askwise.data.matching import find_ids
+from askwise.data.observations import Observations
 from askwise.data.rules.arithmetic import as_text, decimal_mark
 from askwise.data.rules.logic import Among, value_keys
 from askwise.io import cells
-from askwise.io.frames import column_names, column_of
+from askwise.io.frames import as_series, column_names, column_of
 from askwise.io.stores.store import Piece, Store
 from askwise.io.units import conversion, read_unit, units_in_name
 
@@ -52,18 +53,18 @@ class Vocabulary:
     store: Store | None = None
     ids: Collection[str] = ()  # the columns that name rows
     decimal: str | None = None
-    classes: Mapping[str, pl.Series] = field(default_factory=dict)  # of each target; none for a number
+    targets: Mapping[str, Observations] = field(default_factory=dict)
 
     def among(self, name: str, text: str) -> Among:
         items = _items(text)
         parts = list(map(as_text, self._cells(name)))
-        if name in self.classes:
+        if (target := self.targets.get(name)) is not None:
             # Until a second class has been seen, nobody knows what the others are called.
-            parts = [as_text(self.classes[name])] * (len(self.classes[name]) > 1)
+            parts = [as_text(as_series(target.classes, name))] * (len(target.classes) > 1)
         if not parts:
             return Among(name, tuple(item.text.strip() for item in items))
         held, are_ids, unit = pl.concat(parts), name in self.ids, self.units(name).usual
-        known, store = held.unique(maintain_order=True), None if name in self.classes else self.store
+        known, store = held.unique(maintain_order=True), None if name in self.targets else self.store
         runs = pl.Series([text, *(run for start in range(len(items)) for run in _runs(items, start))])
         found = _found(known, runs, are_ids, unit)
         values, lacking = _values(name, text, items, found)
@@ -82,15 +83,18 @@ class Vocabulary:
         return Among(name, tuple(values), unit, are_ids, bool(len(blanks)) and is_flag and "" not in values)
 
     def units(self, name: str) -> Units:
+        named = next((own for own, bracketed in units_in_name(name) if bracketed and read_unit(own).is_known), "")
+        if (target := self.targets.get(name)) is not None:
+            is_small = target.labelled.any() and not (np.abs(target.values) > 1).any()
+            return Units(target.unit or named, False, bool(is_small))
         parts = [as_text(own.gather_every(len(own) // _SAMPLE_ROWS + 1)) for own in self._cells(name)]
         text = pl.concat([pl.Series(name, dtype=pl.String), *parts])
         read = cells.quantities(text := text.filter(~cells.is_missing(text)), decimal_mark(text))
         if np.isfinite(read.values).sum() < _NUMERIC_SHARE * len(text) or name in self.ids:
             return Units()
-        named = (own for own, is_bracketed in units_in_name(name) if is_bracketed and read_unit(own).is_known)
-        usual = read.usual_unit(name) or next(named, "")
+        usual = read.usual_unit(name) or named
         is_mixed = any(conversion(own, usual) not in (1, None) for own in read.typed_units)
-        is_unclear = is_mixed and not read.stated_unit(name) and name not in self.classes
+        is_unclear = is_mixed and not read.stated_unit(name)
         return Units(usual, is_unclear, bool(len(text)) and not (np.abs(read.values) > 1).any())
 
     def _cells(self, name: str) -> list[pl.Series]:
