@@ -109,7 +109,7 @@ def _disorder(values: pl.Series, y: Floats) -> float:
     pair = values.drop_nulls(), pl.Series(y).filter(values.is_not_null())
     if min(own.n_unique() for own in pair) < _LEAST_RANKED:
         return 1.0
-    return float(1 - np.corrcoef(*map(_ranks, pair))[0, 1] ** 2)
+    return float(1 - np.corrcoef(_ranks(pair[0]), _ranks(pair[1]))[0, 1] ** 2)
 
 
 def _exact_terms(X: Floats, y: Floats) -> Positions:
@@ -121,4 +121,4 @@ def _exact_terms(X: Floats, y: Floats) -> Positions:
         return usable[:0]
     weights = np.linalg.lstsq(X[:, usable], y)[0]
     is_exact = np.std(X[:, usable] @ weights - y) < _EXACT
-    return usable[is_exact & (np.abs(weights) > 5 * _EXACT)]
+    return np.asarray(usable[is_exact & (np.abs(weights) > 5 * _EXACT)])

@@ -12,7 +12,7 @@ import polars as pl
 from askwise.core.types import Mask
 from askwise.data.matching import canonical
 from askwise.data.rules.arithmetic import ColumnOf, Term, as_text, read_intervals, value_of
-from askwise.io import cells
+from askwise.io.quantities import read_quantities
 
 
 class Verdict(NamedTuple):
@@ -62,7 +62,7 @@ class Among:
         keys, wanted_keys = (own if self.are_ids else value_keys(own, self.unit) for own in (distinct, wanted))
         holds = keys.is_in(wanted_keys.implode()).to_numpy()
         is_open = (keys == "").to_numpy() & (not self.blank_is_none)
-        if (is_bound := cells.is_bound(distinct).to_numpy()).any():
+        if (is_bound := _is_bound(distinct)).any():
             (low, high), named = read_intervals(distinct, self.unit), read_intervals(wanted, self.unit)
             numbers = np.sort(named.low[named.low == named.high])
             is_open |= is_bound & (numbers.searchsorted(low) < numbers.searchsorted(high, "right"))
@@ -82,7 +82,7 @@ class Same:
 
     def verdict(self, column_of: ColumnOf) -> Verdict:
         first, second = (canonical(as_text(column_of(name))) for name in (self.first, self.second))
-        is_clear = ((first != "") & (second != "") & ~cells.is_bound(first) & ~cells.is_bound(second)).to_numpy()
+        is_clear = ((first != "") & (second != "")).to_numpy() & ~_is_bound(first) & ~_is_bound(second)
         return Verdict(is_clear & (first == second).to_numpy(), is_clear & (first != second).to_numpy())
 
 
@@ -126,6 +126,10 @@ def conjuncts(test: Test) -> list[Test]:
     if isinstance(test, Joined) and test.word == "and":
         return [part for own in test.tests for part in conjuncts(own)]
     return [test]
+
+
+def _is_bound(text: pl.Series) -> Mask:
+    return np.asarray(read_quantities(text).sides != 0)
 
 
 def value_keys(text: pl.Series, unit: str) -> pl.Series:
