@@ -66,8 +66,8 @@ def test_results_typed_into_the_pool_count_and_a_bad_one_is_named_by_its_row(cli
     pool = lab[0][60:5_000].with_columns(pl.when(pl.col("sample") == "4321").then(pl.lit("7")).alias("yield"))
     pool.write_csv("pool1.csv")
     assert "1 rows of the pool have a result" in cli(PICK).err
-    pool.with_columns(pl.col("yield").replace("7", ">7")).write_csv("pool1.csv")
-    assert cli(PICK).refused("'>7' in data row 4,321")
+    pool.with_columns(pl.col("yield").replace("7", "7?")).write_csv("pool1.csv")
+    assert cli(PICK).refused("'7?' in data row 4,321")
 
 
 def test_rows_are_included_excluded_and_required_by_name(cli, lab):
@@ -101,7 +101,9 @@ def test_predictions_are_written_for_every_row_with_the_results_filled_in(cli, l
 
 def test_an_audit_names_pool_rows_by_their_numbers(cli, lab):
     pl.DataFrame({"sample": ["7000"], "yield": ["999"]}).write_csv("told.csv")
-    run = cli("audit table.csv -t yield --model linear --pool pool*.csv --id sample --results told.csv --json")
+    run = cli(
+        "audit table.csv -t yield --model linear --pool pool*.csv --id sample --results told.csv --confirm --json"
+    )
     assert json.loads(run.out)["table"][0]["sample"] == "7000"
 
 

@@ -19,6 +19,7 @@ from askwise.campaign.sheets import frame_or_path
 from askwise.core.errors import InputError, require_choice
 from askwise.core.options import BatchRequest, Modelling, Reading
 from askwise.data.conditions import named_rows
+from askwise.features.numbering import require_one_parent
 from askwise.io.headers import find_column
 from askwise.io.writing import check_destination
 from askwise.problem.loader import load_problem
@@ -54,6 +55,7 @@ def create_campaign(
     )
     if not any(column.kind for column in problem.columns):
         raise InputError("No column can serve as a feature. Add columns that describe each row.")
+    require_one_parent(problem.rows, problem.columns)
     read_objectives(request.goal, problem.observations)
     targets = find_all(targets, names := problem.typed.columns)
     reading = replace(reading, id=reading.id and find_column(reading.id, names), group=find_all(reading.group, names))

@@ -76,11 +76,10 @@ def _classes(history: History, lines: Lines, text: pl.Series, may_fail: bool) ->
     names = glossary.translated(text) if glossary.means else text
     earlier = history.answers(target)["value"].unique(maintain_order=True).to_list()
     failed = matches(names, FAILED) & may_fail
-    read = read_classes(names, names.to_numpy(), cells.is_missing(names).to_numpy() | failed, True, stated)
-    if (
-        not lines.reading.confirm
-        and split_tags(pl.concat([names, pl.Series(earlier, dtype=pl.String)]), stated) is None
-    ):
+    are_tags = split_tags(pl.concat([names, pl.Series(earlier, dtype=pl.String)]), stated) is not None
+    kept = [*stated, *earlier, *["none", "None"] * are_tags]
+    read = read_classes(names, names.to_numpy(), cells.is_missing(names).to_numpy() | failed, True, kept)
+    if not (lines.reading.confirm or are_tags):
         require_known_classes(names, read.labelled, stated, lines.origin, earlier)
     typed, numbers = cells.stripped(lines.typed[target]).zip_with(names.eq_missing(text), names), numerals(names)
     return {

@@ -52,7 +52,8 @@ class Reading(Options):
     features: Sequence[str] = _names("Use only these columns.")
     group: Sequence[str] = _names("Rows that agree in these columns are never split between a fit and its test.")
     kinds: Mapping[str, str] | str = _names(
-        "What a column holds: number, category, date, smiles, sequence, mutations, text, image or embedding.",
+        "What a column holds: number, category, date, smiles, reagent, reaction, formula, sequence, mutations, tags, "
+        "text, image or embedding.",
         "COL=KIND",
         "--kind",
     )

@@ -107,13 +107,10 @@ def require_known_classes(
 
 
 def _spelling_key(text: pl.Series) -> pl.Series:
-    words = cells.category_keys(text)
-    return (
-        words.str.to_lowercase()
-        .zip_with(words.str.contains(r"(?i)^(no|true|false)$"), words)
-        .replace("", None)
-        .str.replace(r"^(\d+)\.0$", "${1}")
-    )
+    """A mark such as NA keeps a key, since it may be a class."""
+    keys = cells.category_keys(text)
+    is_short = (keys == "") | keys.str.contains("(?i)^no$")
+    return text.str.to_lowercase().zip_with(is_short, keys).str.replace(r"^(\d+)\.0$", "${1}")
 
 
 def split_tags(series: pl.Series, stated: Collection[str]) -> pl.Series | None:
@@ -125,7 +122,7 @@ def split_tags(series: pl.Series, stated: Collection[str]) -> pl.Series | None:
         or series.filter(has_several).is_in(list(stated)).any()
     ):
         return None
-    text = cells.stripped(series).set(cells.is_missing(series), None)
+    text = cells.stripped(series).set(cells.category_keys(series) == "", None)
     lists = text.str.replace_all(_TAG_MARKS, "|").str.split("|").list.eval(pl.element().filter(pl.element() != ""))
     # In a path such as "animal|cat", each last part belongs to one first part. Those are classes.
     distinct = lists.drop_nulls().unique()

@@ -67,9 +67,7 @@ def with_usual_types(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _as_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Binary:
-        return pl.Series(
-            values.name, [cell and cell.decode(errors="backslashreplace") for cell in values], pl.String, strict=False
-        )
+        return pl.Series(values.name, [None if cell is None else str(cell)[2:-1] for cell in values], pl.String)
     if values.dtype != pl.Duration:
         return values.cast(pl.String)
     micro = pl.lit(values).dt.total_microseconds()

@@ -27,6 +27,9 @@ from askwise.io.stores.sources import Held
 from askwise.io.stores.store import Excerpt, Store
 from askwise.problem.stated import code_columns, find_all, stated_roles, target_names
 
+# What a file of molecules or sequences calls its column of each kind.
+_LIBRARY_COLUMNS = {"smiles": "smiles", "reagent": "smiles", "sequence": "sequence"}
+
 
 @dataclass(frozen=True, eq=False)
 class Files:
@@ -106,7 +109,7 @@ class Spelling:
         self._names = {loose(name): name for name in [*names, ROW_COLUMN]}
         self._kinds: dict[str, str] = {}
         if is_library(path):
-            self._kinds = {c.kind: c.name for c in reversed(columns()) if c.kind in ("smiles", "sequence")}
+            self._kinds = {_LIBRARY_COLUMNS[c.kind]: c.name for c in reversed(columns()) if c.kind in _LIBRARY_COLUMNS}
 
     @classmethod
     def like(cls, table: pl.DataFrame, path: Path) -> Self:
