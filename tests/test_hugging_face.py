@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import tokenizers
 import torch
@@ -68,9 +69,12 @@ def test_a_classifier_learns_from_a_list_of_strings(make, tmp_path):
     assert network.config.to_dict() == before
 
 
-def test_texts_are_picked_for_a_classifier():
-    rows = askwise.pick(TEXTS, hide(MOODS, 24), 4, Deep(classifier(), epochs=2, tokenizer=tokenizer())).rows
+def test_texts_are_picked_for_a_classifier_from_a_column_or_a_file(tmp_path):
+    model, y = Deep(classifier(), epochs=2, tokenizer=tokenizer()), hide(MOODS, 24)
+    pl.DataFrame({"review": TEXTS, "mood": y.tolist()}).write_csv(path := tmp_path / "reviews.csv")
+    rows = askwise.pick(pl.Series(TEXTS), y, 4, model).rows
     assert len(set(rows) - set(range(24))) == 4
+    assert askwise.pick(path, "mood", 4, model).rows.tolist() == rows.tolist()
 
 
 def test_classes_go_to_the_columns_that_have_their_names():

@@ -337,6 +337,10 @@ def test_one_row_may_be_given_alone():
             np.testing.assert_allclose(learner.predict(row), learner.predict(frame)[7:8], rtol=1e-5)
         with pytest.raises(askwise.InputError, match="lack columns"):
             learner.predict({"a": 1.0, "shop": "u"})
+        with pytest.raises(askwise.InputError, match="Give one row as a dict"):
+            learner.predict("one text")
+        with pytest.raises(askwise.InputError, match="not the rows themselves"):
+            learner.pick(frame, 2, exclude=frame[:3])
     learner = askwise.fit(X, y, "linear")
     np.testing.assert_allclose(learner.predict(X[7].tolist()), learner.predict(X)[7:8], rtol=1e-5)
 

@@ -137,6 +137,12 @@ def test_datasets_and_shuffled_loaders_give_the_batch_of_their_tensors():
     np.testing.assert_allclose(askwise.fit(Records(), y, model).predict(Records()), learner.predict(X))
 
 
+def test_a_tuple_holds_an_array_for_each_argument_and_a_list_holds_items():
+    assert list(torch_rows.plain((X, MASK), Attention())) == ["values", "mask"]
+    assert torch.equal(torch_rows.plain(list(zip(X, Y, strict=True)), None), X)
+    assert torch.equal(torch_rows.plain(list(X.bfloat16()), None), X.bfloat16().float())
+
+
 def test_the_parts_of_an_item_fill_the_arguments_and_its_label_does_not():
     network, labels = Attention().eval(), torch.tensor(Y)
     for parts, mask in ((X, ~MASK, labels), ~MASK), ((X, ~MASK), ~MASK), ((X, labels), None):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 
 from askwise.core.errors import InputError, listed
 from askwise.core.executor import one_thread, using_workers
@@ -149,6 +150,9 @@ class Learner:
         self, rows: Rows, n: int | None = None, goal: Any = "learn", *, pending: Rows | None = None, **options: Any
     ) -> Batch:
         """Choose ``n`` of ``rows``. ``pending`` are other rows whose labels are on their way, or positions of these."""
+        for name in ("exclude", "include"):
+            if is_into_dataframe(options.get(name, ())):
+                raise InputError(f"{name}= takes positions, a mask, ids or a condition, and not the rows themselves.")
         if are_positions(pending, self._example):
             options["pending"], pending = pending, None
         request, pending = BatchRequest.of(options | {"n": n, "goal": goal}), self._as_rows(pending)

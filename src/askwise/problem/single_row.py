@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from narwhals.dependencies import is_pandas_series
 
+from askwise.core.errors import InputError, listed
 from askwise.core.types import Rows
 from askwise.features.featurizer import Featurizer
 from askwise.io.frames import as_frame, as_values, column_names, without_columns
@@ -15,6 +16,7 @@ from askwise.io.libraries import LIBRARY_SUFFIXES
 from askwise.io.reading import PARQUET_SUFFIXES
 
 _SUFFIXES = ".csv", ".tsv", ".txt", ".npy", ".gz", *EXCEL_SUFFIXES, *LIBRARY_SUFFIXES, *PARQUET_SUFFIXES
+_PATTERN = re.compile(r"~/\S*|[\w.:/\\-]*[/\\][\w.-]*\*")
 
 
 def as_many(rows: Rows, example: Rows, featurizer: Featurizer, keeps_container: bool) -> Rows:
@@ -25,9 +27,14 @@ def as_many(rows: Rows, example: Rows, featurizer: Featurizer, keeps_container: 
     names, used = column_names(example), [column.name for column in featurizer.parser.columns]
     if is_pandas_series(rows) and set(names) & set(map(str, rows.index)) and isinstance(rows.index[0], str):
         rows = rows.to_dict()
-    if isinstance(rows, str) and _is_cell(rows, example, featurizer):
-        if not names:
+    if isinstance(rows, str) and not _names_files(rows, featurizer):
+        if _are_strings(example):
             return [rows]
+        if len(used or names) != 1:
+            form = f"a dict with {listed(map(repr, used or names))}" if names else "a list of numbers"
+            raise InputError(
+                f"There is no file {rows[:60]!r}, and the model takes no lone text. Give one row as {form}."
+            )
         rows = {(used or names)[0]: rows}
     if isinstance(rows, Mapping) and any(
         not hasattr(cell, "__len__") or isinstance(cell, str) for cell in rows.values()
@@ -51,21 +58,16 @@ def are_positions(rows: Rows, example: Rows) -> bool:
     return values.ndim == 1 and values.dtype.kind in "biu"
 
 
-def _is_cell(text: str, example: Rows, featurizer: Featurizer) -> bool:
-    """A string names files, unless the model reads a single column of strings and no table is named so."""
-    columns = featurizer.parser.columns
-    if (frame := as_frame(example)) is not None:
-        reads_strings = len(columns or frame.columns) == 1 and (not columns or columns[0].kind != "number")
-    else:
-        reads_strings = _are_strings(example)
-    is_image = any(column.kind == "image" for column in columns)
+def _names_files(text: str, featurizer: Featurizer) -> bool:
+    """Recognise a table's name or a pattern, even if it is mistyped. The path of an image is a cell."""
+    is_image = any(column.kind == "image" for column in featurizer.parser.columns)
     # Unlike pathlib, these take a text of any length.
     exists = os.path.isdir(text) or (os.path.isfile(text) and not is_image)  # noqa: PTH112, PTH113
-    return reads_strings and not (exists or text.lower().endswith(_SUFFIXES) or re.fullmatch(r"\S*[/\\]\w*\*", text))
+    return exists or text.lower().endswith(_SUFFIXES) or bool(_PATTERN.fullmatch(text))
 
 
 def _are_strings(rows: Rows) -> bool:
-    return len(_shape(rows)) == 1 and as_values(rows).dtype.kind == "O"
+    return len(_shape(rows)) == 1 and as_values(rows).dtype.kind in "OU" and not column_names(rows)
 
 
 def _shape(rows: Rows) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 from askwise.core.errors import InputError, require_choice
 from askwise.core.importing import import_object
 from askwise.surrogates import named
+from askwise.surrogates.deep.backend import reads_texts
 from askwise.surrogates.deep.estimator import Deep, as_estimator
 from askwise.surrogates.deep_network import DeepNetwork
 from askwise.surrogates.ensemble import Ensemble
@@ -45,6 +46,8 @@ def name_of(surrogate: Surrogate) -> str | None:
 
 def on_features(surrogate: Surrogate) -> Surrogate:
     """Give the user's model askwise's features, where the rows are cells of text that it could not take."""
+    if isinstance(surrogate, DeepNetwork) and reads_texts(surrogate.model.network):
+        return surrogate
     is_own = isinstance(surrogate, Estimator | DeepNetwork) and surrogate.reads != "features"
     return Estimator.on_features(surrogate.model) if is_own else surrogate  # type: ignore[attr-defined]
 

@@ -102,6 +102,10 @@ def is_pretrained(network: Any) -> bool:
     return bool(getattr(getattr(network, "config", None), "name_or_path", ""))
 
 
+def reads_texts(network: Any) -> bool:
+    return getattr(network, "main_input_name", None) == "input_ids"
+
+
 def class_names(network: Any) -> dict[int, str]:
     """Return the name of each column, which a Hugging Face classifier knows."""
     return getattr(getattr(network, "config", None), "id2label", None) or {}

@@ -145,7 +145,7 @@ def are_texts(rows: Rows) -> bool:
         return False
     if isinstance(rows, list | tuple):
         return any(isinstance(row, str) for row in rows)
-    return (values := as_values(rows)).dtype.kind == "O" and any(isinstance(cell, str) for cell in values.flat)
+    return (values := as_values(rows)).dtype.kind in "OU" and any(isinstance(cell, str) for cell in values.flat)
 
 
 def as_outputs(result: Any) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Rows that come in torch's containers. Import this only once the user has brought torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,13 @@ MOST_DATASET_BYTES = 2**32
 
 def plain(rows: Rows, network: Any) -> Rows:
     """Return tensors that NumPy can read, or a dict of them. ``network`` says which parts of an item are inputs."""
-    if isinstance(rows, data.Dataset | data.DataLoader):
+    if (
+        isinstance(rows, tuple)
+        and 1 < len(rows) <= sum(map(len, _arguments(network)))
+        and all(hasattr(part, "shape") for part in rows)
+    ):
+        rows = dict(zip(chain(*_arguments(network)), rows, strict=False))  # an array for each argument
+    if isinstance(rows, data.Dataset | data.DataLoader) or _is_list_of_items(rows):
         with own_random_state(0):  # a dataset may draw random transforms
             rows = _inputs(_collated(rows), network)
     if isinstance(rows, Mapping):
@@ -28,6 +35,18 @@ def plain(rows: Rows, network: Any) -> Rows:
     if not isinstance(rows, torch.Tensor) or not (rows.dtype == torch.bfloat16 or rows.requires_grad):
         return rows
     return rows.detach().float() if rows.dtype == torch.bfloat16 else rows.detach()
+
+
+def _is_list_of_items(rows: Rows) -> bool:
+    """Recognise tuples that start with a tensor, and tensors that NumPy could not read."""
+    first = rows[0] if isinstance(rows, list) and rows else None
+    if isinstance(first, tuple) and first:
+        return isinstance(first[0], torch.Tensor) and first[0].ndim > 0
+    return isinstance(first, torch.Tensor) and first.dtype == torch.bfloat16
+
+
+def _arguments(network: Any) -> tuple[list[str], list[str]]:
+    return forward_arguments(unwrapped(network))[:2] if is_torch(network) else ([], [])
 
 
 def _collated(source: Any) -> Any:
@@ -76,7 +95,7 @@ def _inputs(batch: Any, network: Any) -> Rows:
     """The parts of a tuple fill the network's arguments in order. Those that are left over are labels."""
     if not isinstance(batch, Sequence) or isinstance(batch[0], str):
         return batch
-    required, optional, _ = forward_arguments(unwrapped(network)) if is_torch(network) else ([], [], False)
+    required, optional = _arguments(network)
     names, least = [*required, *optional] or ["input"], max(len(required), 1)
     parts = dict(zip(names, batch, strict=False))
     if isinstance(batch[0], Mapping):
