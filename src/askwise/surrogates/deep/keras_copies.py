@@ -16,7 +16,7 @@ from askwise.core.errors import InputError
 
 _PARTS = keras.Operation, keras.Loss, keras.Metric
 # What a model remembers of its last run. The functions are compiled again when next needed.
-_TRANSIENT = {"train_function", "test_function", "predict_function", "history", "_eval_epoch_iterator"}
+_TRANSIENT = {"train_function", "test_function", "predict_function", "history", "_eval_epoch_iterator", "_jax_state"}
 
 
 def copy_of(model: Any) -> Any:
