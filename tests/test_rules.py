@@ -30,6 +30,7 @@ TABLE = pl.DataFrame(
         "450": [1, 1, 0, 0, 1, 1_000],
         "time": ["30 min", "1 h", "60 min", "2 h", "4 h", "1 d"],
         "flag": [None, "toxic", None, None, None, "odd"],
+        "tags": ["nut", "soy|nut", "soy; nutmeg", "['egg', 'soy']", "fish", None],
         "day": [f"2024-0{month}-15" for month in range(1, 7)],
     }
 )
@@ -69,7 +70,10 @@ def verdict(rule, table=TABLE, **options):
         ("mw>=500", "nyny?y"),
         ("mw<100", "nnyn?n"),
         ("mw=500", "nnnyn?"),
-        ("mw=>500", "nynnnn"),
+        ('mw=">500"', "nynnnn"),
+        ("tags=nut", "y?nnn?"),
+        ("tags has nut", "yynnnn"),
+        ("a>0 and not tags has soy|egg", "ynnnyy"),
         ("mw/2<=-(-200)", "ynyn?n"),
         ("IC50 (>10uM) n-1>=5", "nnnnyy"),
         ("a<=0.1", "ynnnnn"),
@@ -104,10 +108,11 @@ def test_a_rule_means_what_it_says(rule, expected):
         ("solvent=water, a>0.2", "No row has"),
         ("solvent=water and", "No row has"),
         ("base=NaOH,", "no value after it"),
-        ("a>0.2 and", "Cannot use"),
+        ("a>0.2 and", "Write tests"),
         ("(a>0.2", "Cannot use"),
         ("a<1,5", "with a point"),
         ("450=1,000", "one value of '450', or a list"),
+        ("mw=>500", "Write a limit with >="),
         ("1<2", "needs a column"),
         ("time<5", "differ in their units"),
         ("mw<5 mM", "Nothing shows"),
@@ -122,6 +127,11 @@ def test_a_rule_that_cannot_be_meant_is_refused(rule, words):
     with pytest.raises(InputError) as error:
         verdict(rule)
     assert words in str(error.value)
+
+
+def test_a_list_of_tags_and_a_class_that_looks_like_a_bound_are_values():
+    table = pl.DataFrame({"tags": [["a", "b"], ["c"], []], "age": ["<18", "18-64", ">64"]})
+    assert (verdict("tags has b", table), verdict("age=<18", table)) == ("ynn", "ynn")
 
 
 def test_a_comma_between_digits_is_refused_in_a_table_with_decimal_commas():

@@ -71,11 +71,11 @@ class Names:
 
 def _is_rule(text: str, columns: Sequence[str], has_ids: bool) -> bool:
     """An id may look like a rule, as a SMILES with a double bond does, but it does not test a column."""
-    if not re.search(r"(?i)[<>=≤≥≠]|\sin[\s(\[{]", text):
+    if not re.search(r"(?i)[<>=≤≥≠]|\s(in|has)[\s(\[{]", text):
         return False
     folded = loose(text)
     names = (re.escape(name) for name in map(loose, columns) if name in folded)
-    tested = r"(?<!\w)(?:{})[`\"']?\s*(?:[-+*/^)<>=≤≥≠]|!=|(?:not )?in\b)|[<>≤≥]"
+    tested = r"(?<!\w)(?:{})[`\"']?\s*(?:[-+*/^)<>=≤≥≠]|!=|(?:not in|in|has)\b)|[<>≤≥]"
     return not has_ids or bool(re.search(tested.format("|".join(names) or "(?!)"), folded))
 
 

@@ -128,6 +128,8 @@ def decimal_mark(text: pl.Series) -> str:
 
 
 def as_text(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.List(pl.String):
+        return values.list.join("|").fill_null("")
     if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration):
         raise InputError(f"A rule cannot test {values.name!r}, since its cells are neither numbers nor text.")
     return cells.stripped(values).fill_null("")

@@ -20,11 +20,11 @@ from askwise.io.numerals import numerals
 
 _ORDER = r"<=|>=|[<>≤≥]"
 _EQUALITY = r"==|!=|[=≠]"
-_IN = r"(?<=[\s`\"')\]])(?:not\s+)?in(?=[\s(\[{])"
+_IN = r"(?<=[\s`\"')\]])(?:(?:not\s+)?in|has)(?=[\s(\[{])"
 _WORD = r"(?<=[\s)\]\"'])(?:and|or)(?=[\s(])|&&?|\|\|"
 _AFTER_A_NAME = rf"(?=\s*(?:\Z|[-+*/^)|<>≤≥=≠]|!=|{_IN}|{_WORD}))"
 _NUMBER = r"(?:[$€£¥\u2212]\s*)*(?:\d(?:[\d.,]|[ '\u2019](?=\d{3}))*|\.\d+)(?:e[+-]?\d+)?(?:\s*[$€£¥])?"
-_UNIT = r"(?:° ?|[%℃]|[^\W\d])+(?:/[^\W\d]+)?"
+_UNIT = r"(?!(?:and|or)\b)(?:° ?|[%℃]|[^\W\d])+(?:/[^\W\d]+)?"
 _ADVICE = "Write tests such as mw<500, 20<=heat<=80 or base=NaOH|KOH, and join them with and, or and not."
 # Brackets that are closed again, as in Pd(OAc)2, up to a depth that no SMILES reaches in practice.
 _BRACKETED = reduce(lambda inner, _: rf"\((?:[^()]|{inner})*\)", range(16), "(?!)")
@@ -119,12 +119,14 @@ class _Grammar:
             raise InputError(f"The comma in {text!r} is unclear. Write decimals with a point, and a list as 1|2.")
 
     def _membership(self, cell: Cell, sign: str, text: str) -> Test:
-        is_list = sign.lower().endswith("in")
+        is_list = sign[-1].isalpha()
+        if sign == "=" and text.startswith(("<", ">")) and self._units(cell.name).are_numbers:
+            raise InputError(f"Write a limit with {text[0]}=, or a bound that a cell holds in quotation marks.")
         if is_list and text[:1] + text[-1:] in ("()", "[]", "{}"):
             text = text[1:-1].strip().removesuffix(",")
         self._require_points(text)
         try:
-            test: Test = self._vocabulary.among(cell.name, text)
+            test: Test = self._vocabulary.among(cell.name, text, by_tags=sign.lower() == "has")
         except UnknownValueError:
             if is_list or (term := self._term_of_columns(text)) is None:
                 raise

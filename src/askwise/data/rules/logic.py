@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from askwise.core.types import Mask
+from askwise.core.types import Mask, Positions
 from askwise.data.matching import canonical
 from askwise.data.rules.arithmetic import ColumnOf, Term, as_text, read_intervals, value_of
 from askwise.io.quantities import read_quantities
@@ -51,6 +51,7 @@ class Among:
     unit: str = ""
     are_ids: bool = False  # which must agree letter for letter
     blank_is_none: bool = False  # as in a column of flags; otherwise a blank could be any value
+    by_tags: bool = False  # whether a|b has the value a; otherwise that is left open
 
     @property
     def columns(self) -> frozenset[str]:
@@ -62,6 +63,11 @@ class Among:
         keys, wanted_keys = (own if self.are_ids else value_keys(own, self.unit) for own in (distinct, wanted))
         holds = keys.is_in(wanted_keys.implode()).to_numpy()
         is_open = (keys == "").to_numpy() & (not self.blank_is_none)
+        if not self.are_ids:
+            rows, tags = tags_in(distinct)
+            has_tag = np.zeros(len(distinct), dtype=bool)
+            has_tag[rows[canonical(tags).is_in(wanted_keys.implode()).to_numpy()]] = True
+            holds, is_open = holds | (has_tag & self.by_tags), is_open | has_tag
         if (is_bound := _is_bound(distinct)).any():
             (low, high), named = read_intervals(distinct, self.unit), read_intervals(wanted, self.unit)
             numbers = np.sort(named.low[named.low == named.high])
@@ -126,6 +132,17 @@ def conjuncts(test: Test) -> list[Test]:
     if isinstance(test, Joined) and test.word == "and":
         return [part for own in test.tests for part in conjuncts(own)]
     return [test]
+
+
+def tags_in(text: pl.Series) -> tuple[Positions, pl.Series]:
+    """Return the parts of cells such as ``a|b``, ``a; b`` and ``['a', 'b']``, each with the place of its cell."""
+    barred = text.str.replace_all(r"""^\[['"]|['"]\]$|['"], *['"]|;""", "|")
+    frame = barred.alias("tag").to_frame().with_row_index().filter(pl.col("tag").str.contains("|", literal=True))
+    frame = (
+        frame.with_columns(pl.col("tag").str.split("|")).explode("tag").with_columns(pl.col("tag").str.strip_chars())
+    )
+    places, tags = frame.filter(pl.col("tag") != "")
+    return places.to_numpy().astype(np.intp), tags
 
 
 def _is_bound(text: pl.Series) -> Mask:

@@ -15,7 +15,7 @@ from askwise.core.types import Rows
 from askwise.data.matching import find_ids
 from askwise.data.observations import Observations
 from askwise.data.rules.arithmetic import as_text, decimal_mark
-from askwise.data.rules.logic import Among, value_keys
+from askwise.data.rules.logic import Among, tags_in, value_keys
 from askwise.io import cells
 from askwise.io.frames import as_series, column_names, column_of
 from askwise.io.stores.store import Piece, Store
@@ -37,6 +37,7 @@ class Units(NamedTuple):
     usual: str = ""
     is_unclear: bool = False  # the cells differ in their units, and the column's name gives none
     may_be_fractions: bool = False
+    are_numbers: bool = False  # as opposed to words, or to classes such as <18
 
 
 class _Item(NamedTuple):
@@ -55,32 +56,32 @@ class Vocabulary:
     decimal: str | None = None
     targets: Mapping[str, Observations] = field(default_factory=dict)
 
-    def among(self, name: str, text: str) -> Among:
+    def among(self, name: str, text: str, by_tags: bool = False) -> Among:
         items = _items(text)
         parts = list(map(as_text, self._cells(name)))
         if (target := self.targets.get(name)) is not None:
             # Until a second class has been seen, nobody knows what the others are called.
             parts = [as_text(as_series(target.classes, name))] * (len(target.classes) > 1)
         if not parts:
-            return Among(name, tuple(item.text.strip() for item in items))
+            return Among(name, tuple(item.text.strip() for item in items), by_tags=by_tags)
         held, are_ids, unit = pl.concat(parts), name in self.ids, self.units(name).usual
-        known, store = held.unique(maintain_order=True), None if name in self.targets else self.store
+        known, store = _distinct(held, are_ids), None if name in self.targets else self.store
         runs = pl.Series([text, *(run for start in range(len(items)) for run in _runs(items, start))])
         found = _found(known, runs, are_ids, unit)
         values, lacking = _values(name, text, items, found)
         # An unsampled row may have the very id that a sampled one only resembles.
         if store is not None and (lacking or (are_ids and any(found[run] != run for run in found))):
-            known = pl.concat([known, _searched(store, name, partial(_resembling, runs, unit))]).unique(
+            known = pl.concat([known, _searched(store, name, are_ids, partial(_resembling, runs, unit))]).unique(
                 maintain_order=True
             )
             values, lacking = _values(name, text, items, _found(known, runs, are_ids, unit))
         if lacking:
-            more = known.clear() if store is None else _searched(store, name, partial(nearest, lacking))
+            more = known.clear() if store is None else _searched(store, name, are_ids, partial(nearest, lacking))
             hint = "".join(f" The nearest is {own!r}." for own in nearest(lacking, pl.concat([known, more])))
             raise UnknownValueError(f"No row has the {name!r} {lacking!r}.{hint}")
         blanks = known.filter(cells.category_keys(known) == "")
-        is_flag = len(known) - len(blanks) <= 1 or 2 * held.is_in(blanks.implode()).sum() >= len(held)
-        return Among(name, tuple(values), unit, are_ids, bool(len(blanks)) and is_flag and "" not in values)
+        is_flag = by_tags or len(known) - len(blanks) <= 1 or 2 * held.is_in(blanks.implode()).sum() >= len(held)
+        return Among(name, tuple(values), unit, are_ids, bool(len(blanks)) and is_flag and "" not in values, by_tags)
 
     def units(self, name: str) -> Units:
         named = next((own for own, bracketed in units_in_name(name) if bracketed and read_unit(own).is_known), "")
@@ -95,10 +96,17 @@ class Vocabulary:
         usual = read.usual_unit(name) or named
         is_mixed = any(conversion(own, usual) not in (1, None) for own in read.typed_units)
         is_unclear = is_mixed and not read.stated_unit(name)
-        return Units(usual, is_unclear, bool(len(text)) and not (np.abs(read.values) > 1).any())
+        is_small = bool(len(text)) and not (np.abs(read.values) > 1).any()
+        return Units(usual, is_unclear, is_small, bool((np.isfinite(read.values) & (read.sides == 0)).any()))
 
     def _cells(self, name: str) -> list[pl.Series]:
         return [column_of(rows, name) for rows in self.tables if name in column_names(rows)]
+
+
+def _distinct(text: pl.Series, are_ids: bool) -> pl.Series:
+    """Return the cells' values, and the tags within them."""
+    found = text.unique(maintain_order=True)
+    return found if are_ids else pl.concat([found, tags_in(found)[1]]).unique(maintain_order=True)
 
 
 def _items(text: str) -> list[_Item]:
@@ -177,9 +185,9 @@ def nearest(wanted: str, known: pl.Series) -> pl.Series:
     return pl.Series([value for value, _ in ranked[:1]], dtype=pl.String)
 
 
-def _searched(store: Store, name: str, keep: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    return pl.concat(store.map(partial(_in_piece, name, keep), f"Looking through {name}"))
+def _searched(store: Store, name: str, are_ids: bool, keep: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    return pl.concat(store.map(partial(_in_piece, name, are_ids, keep), f"Looking through {name}"))
 
 
-def _in_piece(name: str, keep: Callable[[pl.Series], pl.Series], job: tuple[Piece, None]) -> pl.Series:
-    return keep(as_text(column_of(job[0].load().rows, name)).unique(maintain_order=True))
+def _in_piece(name: str, are_ids: bool, keep: Callable[[pl.Series], pl.Series], job: tuple[Piece, None]) -> pl.Series:
+    return keep(_distinct(as_text(column_of(job[0].load().rows, name)), are_ids))
