@@ -302,9 +302,9 @@ def test_run_resumes_after_a_kill_and_pays_for_no_answer_twice(cli, space):
 
 
 def test_run_stops_at_an_error_and_tells_a_rows_failure_from_the_teachers(space):
-    with pytest.raises(AskwiseError, match="3 failures in a row"):
+    with pytest.raises(AskwiseError, match="12 failures in a row"):
         space.run(lambda position, row: 1 / 0, budget=50)
-    assert (space.status().counts["failed"], space.status().counts["pending"]) == (0, 4)
+    assert (space.status().counts["failed"], space.status().counts["pending"]) == (0, 12)
 
     def solve(position, row):
         return {"y": np.float32(row["a"] ** 2 + row["b"]) if position % 13 else {}["diverged"]}
@@ -327,7 +327,7 @@ def test_label_studio_accepts_the_tasks_and_its_export_comes_back(cli):
     assert cli("campaign ask c.db -n 5 -o b.json").status == 0
     interface, tasks = LabelInterface(Path("b.xml").read_text()), json.loads(Path("b.json").read_text())
     interface.validate()
-    assert all(map(interface.validate_task, tasks))
+    assert all(interface.validate_task({"data": task["data"]}) for task in tasks)
     assert all(tag.value_name in task["data"] for tag in interface.objects for task in tasks)
 
     def annotation(control, **value):

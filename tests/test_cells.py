@@ -53,6 +53,7 @@ def test_an_ordinary_assay_column_needs_no_option():
         ("y", ["0.86", "0.4", "0.55", "43%", ">95%"], [0.86, 0.4, 0.55, 0.43, 0.95]),
         ("impurity (%)", ["0.1", "0.3", "0.8", "0.5%"], [0.1, 0.3, 0.8, 0.5]),
         ("yield", ["no reaction"] * 9 + ["45"], [0] * 9 + [45]),
+        ("y", ["45%", "82%", "<1", "<1", "<1", "0"], [45, 82, 1, 1, 1, 0]),
         ("profit", ["($73.50)", "$12.25"], [-73.5, 12.25]),
     ],
 )
@@ -69,6 +70,7 @@ def test_a_column_is_put_on_one_scale(name, column, values):
         (["1.5 nM", "2.5 µM", "3"], "no unit: '3' in data row 3"),
         (["1.5", "2.5", "45 impure"], "'45 impure'.*--means"),
         (["0.1", "0.3", "0.8", "2%"], "may be fractions"),
+        (["45%", "82%", "61%", "0.43"], "may be fractions: '0.43'"),
         (["no signal"] * 9 + ["45.5"], "'no signal'.*and 4 more"),
         (["1.5", "#DIV/0!"], "formula"),
         (["good", "bad", "#REF!"], "errors: '#REF!' in data row 3"),
@@ -253,3 +255,11 @@ def test_any_cells_give_values_or_an_input_error(column, name):
             assert np.isfinite(read.values[read.labelled]).all()
             assert not (read.failed & read.labelled).any()
             assert read.trust is None or np.isfinite(read.trust).all()
+
+
+def test_a_stream_reads_words_signs_and_units_as_a_table_does(cli, monkeypatch):
+    monkeypatch.setattr("askwise.stream.table_run.BLOCK_ROWS", 20)
+    y = [f"{row + 0.5} nM" if row < 20 else f"{(row + 0.5) / 1_000} µM" for row in range(59)]
+    pl.DataFrame({"x": np.arange(60) / 7, "y": [*y, "trace"]}).write_csv("t.csv")
+    table = cli("stream t.csv -t y --budget 1 --means trace=59.5").table
+    assert table["askwise_value"].cast(float).to_list() == pytest.approx(np.arange(60) + 0.5, rel=0.05)

@@ -20,7 +20,7 @@ from askwise.acquisition.feasibility import chance_of
 from askwise.acquisition.objective import read_objectives
 from askwise.acquisition.upper_bound import UpperBound
 from askwise.core.options import BatchRequest, Modelling, Reading, declared
-from askwise.data.conditions import Condition
+from askwise.data.rules.condition import Condition
 from askwise.features.featurizer import Featurizer
 from askwise.features.kinds.catalogue import KINDS
 from askwise.features.stream_featurizer import StreamFeaturizer

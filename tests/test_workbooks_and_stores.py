@@ -88,7 +88,7 @@ def test_a_formula_that_was_never_calculated_is_named_and_is_no_zero(cli):
 
 def test_sheets_are_chosen_by_name_or_taken_together(cli):
     with pd.ExcelWriter("t.xlsx") as book:
-        pd.DataFrame({"About": ["Three plates"]}).to_excel(book, sheet_name="Notes", index=False)
+        pd.DataFrame({"About": ["Three plates"], "yield": [40]}).to_excel(book, sheet_name="Notes", index=False)
         for plate in range(3):
             part = pd.DataFrame(TABLE[plate::3].to_dict(as_series=False))
             part.rename(columns=str.upper if plate else str).to_excel(book, sheet_name=f"Plate {plate}", index=False)
@@ -134,6 +134,23 @@ def test_rows_that_describe_the_columns_are_left_out(tmp_path, lines, left_out):
     (path := tmp_path / "t.csv").write_text("\n".join([header, *lines, body]))
     assert read_examples(path, ["yield"], notes := []).height == 120 + len(lines) - left_out
     assert len(notes) == left_out
+
+
+def test_headings_and_statistics_are_left_out_wherever_they_stand(tmp_path):
+    lines = TABLE.write_csv().splitlines()
+    lines[60:60] = ["Mean,,,,41.5", "Second week of runs"]
+    (path := tmp_path / "t.csv").write_text("\n".join([*lines, "Mittelwert:,,,,40.2", "Coefficient of variation,,,,9"]))
+    assert read_examples(path, ["yield"], notes := []).equals(TABLE)
+    assert "'Mean', 'Second week of runs'" in notes[-1]
+
+
+def test_a_header_of_two_rows_is_one(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in ["id", "yield", None], [None, "mean", "SD"], ["a", 5, 1]:
+        sheet.append(row)
+    sheet.merge_cells("A1:A2")
+    book.save(path := tmp_path / "t.xlsx")
+    assert read_table(path, ["yield"]).to_dicts() == [{"id": "a", "yield": "5", "yield SD": "1"}]
 
 
 def test_pick_takes_a_table_with_no_target_yet(cli):

@@ -184,7 +184,7 @@ class Learner:
         return as_many(rows, self._example, self._model.featurizer, surrogate.reads != "features")
 
     def _loaded(self, rows: Rows, request: BatchRequest) -> tuple[Problem, Points]:
-        problem = load_problem(self._as_rows(rows), None, Reading(), Modelling(), request, schema=self._model.schema)
+        problem = load_problem(self._as_rows(rows), (), Reading(), Modelling(), request, schema=self._model.schema)
         _notify_all(problem.notes)
         return problem, self._points(problem.rows, problem.store_positions, problem.typed is not None)
 

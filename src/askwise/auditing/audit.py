@@ -22,6 +22,7 @@ from askwise.surrogates import named
 from askwise.surrogates.calibration import ErrorBars
 from askwise.surrogates.ensemble import Ensemble
 from askwise.surrogates.halves.half_sampling import HalfSample
+from askwise.surrogates.own.rows import plain_rows
 from askwise.surrogates.surrogate import Fitted, Surrogate
 
 LEAST_LABELS = 10
@@ -34,7 +35,10 @@ _MOST_REFERENCE_SHARE = 0.8
 @with_options(Modelling, Reading, Compute, without=["predictions", "device"])
 def audit(X: Rows, y: Any, model: Any = None, task: str | None = None, seed: int = 0, **options: Any) -> Audit:
     """Rank the labelled rows, the one most worth checking again first. The arguments are those of ``fit``."""
-    with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
+    with prepared_call(plain_rows(X, model), y, options | {"model": model, "task": task, "seed": seed}) as (
+        problem,
+        surrogate,
+    ):
         return audit_problem(problem, surrogate, seed)
 
 

@@ -274,7 +274,7 @@ class Campaign:
             while True:
                 state = self._cache.state()
                 request = BatchRequest.of({"goal": state.settings.goal, "cost": state.settings.cost, **given})
-                round, batch = plan_round(state, self._surrogate(state), request, plate, by_run)
+                round, batch = plan_round(state.with_cost(request.cost), self._surrogate(state), request, plate, by_run)
                 with self._cache.writing() as ledger:
                     if ledger.overtakes(state.history.mark, {ask.row for ask in round.asks if not ask.control}):
                         continue

@@ -20,7 +20,7 @@ from askwise.core.types import Mask
 from askwise.data.matching import canonical, find_ids
 from askwise.data.qualifiers import find_qualifiers
 from askwise.features.kinds.catalogue import read_column
-from askwise.features.misfits import check_categories
+from askwise.features.misfits import check_categories, require_clear_units
 from askwise.features.numbering import require_one_parent
 from askwise.io import cells
 from askwise.io.headers import without_own
@@ -64,8 +64,9 @@ def _require_readable(state: State, plain: pl.DataFrame, reading: Reading) -> No
     """What cannot be read must not get into a file from which nothing leaves."""
     for column in (column for column in state.columns if column.kind):
         read_column(column, plain[column.name])
-    require_one_parent(join_rows([state.table.plain, plain]), state.columns)
+    require_one_parent(whole := join_rows([state.table.plain, plain]), state.columns)
     if not reading.confirm:
+        require_clear_units(whole, state.columns, np.arange(whole.height))
         names = [replace(c, kind="category") if c.role == "constant" else c for c in state.columns]
         check_categories(plain, names, np.arange(plain.height), refuse=True, earlier=state.table.plain)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,12 @@ from askwise.campaign.ledger import Part
 from askwise.campaign.settings import Settings
 from askwise.core.types import Mask, Positions
 from askwise.data.classes import read_tags, split_tags
-from askwise.data.columns import Column
+from askwise.data.columns import COST, Column
 from askwise.data.duplicates import read_groups
 from askwise.data.matching import Matcher, canonical
 from askwise.features.roles import Hints, describe_columns
 from askwise.io.decimals import usual_decimal_mark
+from askwise.io.headers import find_column
 from askwise.problem.problem import Problem
 from askwise.problem.results import key_columns
 from askwise.problem.stated import stated_groups
@@ -75,6 +77,14 @@ class State:
         return Matcher(
             table.plain, keys, table.identifier, np.arange(len(table)), True, table.mask(self.history.pending)
         )
+
+    def with_cost(self, cost: Any) -> "State":
+        """Return the state in which a column that is only now named as the cost is no feature."""
+        if not isinstance(cost, str) or cost == self.settings.cost:
+            return self
+        name = find_column(cost, self.table.plain.columns)
+        columns = tuple(Column(name, None, COST) if own.name == name else own for own in self.settings.columns)
+        return State(replace(self.history, settings=replace(self.settings, columns=columns)), self.table)
 
     def answered(self, target: str) -> Mask:
         return self.table.mask(self.history.answers(target)["row"])

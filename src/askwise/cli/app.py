@@ -104,7 +104,7 @@ def stream(
     outputs: Annotated[o.Outputs, o.Without("report")],
     teaching: Teaching,
     streaming: Streaming,
-    reading: Annotated[Reading, o.Without("group")],
+    reading: Annotated[Reading, o.Without("group as_run")],
 ) -> None:
     """Learn row by row, and call a teacher only where it is needed."""
     from askwise.cli.stream import run_stream

@@ -134,7 +134,7 @@ def run(
     with _working():
         campaign = Campaign(file, model)
         say(f"Stopped, since {campaign.run(teacher, timeout=timeout, task=reading.task, **_keywords(request))}.")
-    print_data(status_text(campaign.status()))
+    print_data(status_text(campaign.status(), advises=False))
 
 
 def _show(table: pl.DataFrame, output: Path | None) -> None:

@@ -19,6 +19,7 @@ from askwise.core.executor import one_thread, using_workers
 from askwise.core.options import BatchRequest, Compute, Modelling, Reading
 from askwise.core.progress import listening
 from askwise.core.version import JSON_VERSION
+from askwise.data.columns import Column
 from askwise.data.observations import any_labelled
 from askwise.io.headers import ROW_COLUMN
 from askwise.io.rows import join_rows
@@ -89,30 +90,45 @@ class Job:
         if output:
             kept = table if isinstance(table, pl.DataFrame) else _known_results(source)
             require_no_results(output, kept, [target.name for target in source.observations])
-            lines = [*lines, f"Wrote {write_parts(parts, output, name_columns(source.columns)):,} rows to {output}."]
-        if self.outputs.json:
-            data = {"output": str(output)} if output else {"table": json.loads(join_rows(list(parts)).write_json())}
-            self.print_json(source, notes, {**facts, **data})
-        elif not output:
-            for place, part in enumerate(parts):
-                print_data(as_text(part, header=place == 0), self.out)
-        say(*notes, *lines)
+        wrote = deliver(parts, source.columns, self.outputs, {**_about(source, notes), **facts}, self.out)
+        say(*notes, *lines, *wrote)
 
     def print_json(self, source: Problem | Model, notes: Sequence[str], facts: Mapping[str, Any]) -> None:
-        about = {
-            "version": JSON_VERSION,
-            "labelled": int(any_labelled(source.observations).sum()),
-            "targets": {target.name: target.task for target in source.observations},
-            "columns": {column.name: column.role for column in source.columns},
-            "notes": [*(source.notes if isinstance(source, Problem) else ()), *notes],
-        }
-        print_data(json.dumps({**about, **facts}, allow_nan=False) + "\n", self.out)
+        _print_json({**_about(source, notes), **facts}, self.out)
 
     def report(self, page: Callable[[], Page], problem: Problem) -> None:
         if path := self.outputs.report:
             (made := page()).details.extend([*problem_lines(problem), *problem.notes])
             made.write(path)
             say(f"Wrote {path}.")
+
+
+def deliver(
+    parts: Iterator[pl.DataFrame], columns: Sequence[Column], outputs: Outputs, about: Mapping[str, Any], out: TextIO
+) -> list[str]:
+    """Write a table to its file or to ``out``, and return what to say of that. ``about`` is for ``--json``."""
+    output = outputs.output
+    wrote = [f"Wrote {write_parts(parts, output, name_columns(columns)):,} rows to {output}."] if output else []
+    if outputs.json:
+        data = {"output": str(output)} if output else {"table": json.loads(join_rows(list(parts)).write_json())}
+        _print_json({**about, **data}, out)
+    elif not output:
+        for place, part in enumerate(parts):
+            print_data(as_text(part, header=place == 0), out)
+    return wrote
+
+
+def _about(source: Problem | Model, notes: Sequence[str]) -> dict[str, Any]:
+    return {
+        "labelled": int(any_labelled(source.observations).sum()),
+        "targets": {target.name: target.task for target in source.observations},
+        "columns": {column.name: column.role for column in source.columns},
+        "notes": [*(source.notes if isinstance(source, Problem) else ()), *notes],
+    }
+
+
+def _print_json(facts: Mapping[str, Any], out: TextIO) -> None:
+    print_data(json.dumps({"version": JSON_VERSION, **facts}, allow_nan=False) + "\n", out)
 
 
 def _known_results(source: Problem | Model) -> pl.DataFrame:

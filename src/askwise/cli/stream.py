@@ -1,7 +1,7 @@
 """``askwise stream`` and ``askwise predict --state``."""
 
-import json
 import signal
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,13 @@ import numpy as np
 import polars as pl
 
 from askwise.cli.console import Terminal, print_data, say
-from askwise.cli.job import Job
+from askwise.cli.job import Job, deliver
 from askwise.cli.options import Outputs
 from askwise.core.errors import InputError
 from askwise.core.options import Reading
 from askwise.core.progress import listening
 from askwise.core.results import Passage
-from askwise.core.version import JSON_VERSION
-from askwise.io.writing import as_text, check_destination, require_no_results, write_table
+from askwise.io.writing import as_text, check_destination, require_no_results
 from askwise.report import sentences, tables
 from askwise.stream.layout import Layout
 from askwise.stream.opening import OpenedTable, forecast_tables
@@ -58,7 +57,7 @@ def predict_from_state(path: Path, job: Job, level: float) -> None:
         raise InputError("With --state the model is already fitted, so --model cannot apply.")
     _check_destinations(job.outputs.output, None, [*job.files.paths, path])
     with listening(Terminal()):
-        run, typed, passage = forecast_tables(path, job.files.paths, job.inputs.target, job.reading.decimal, level)
+        run, typed, passage = forecast_tables(path, job.files.paths, job.inputs.target, job.reading, level)
     layout = run.layout
     table = tables.passage_table(typed, 0, passage, layout.targets, layout.task == "classification", "prediction")
     _deliver(table.drop("askwise_source"), layout, {}, job.outputs)
@@ -136,14 +135,6 @@ class _Printer:
 
 def _deliver(table: pl.DataFrame, layout: Layout, facts: dict[str, Any], outputs: Outputs) -> None:
     if outputs.output:
-        write_table(table, outputs.output, layout.targets)
-        say(f"Wrote {table.height:,} rows to {outputs.output}.")
-    if outputs.json:
-        data = {"output": str(outputs.output)} if outputs.output else {"table": json.loads(table.write_json())}
-        about = {
-            "targets": dict.fromkeys(layout.targets, layout.task),
-            "columns": {c.name: c.role for c in layout.columns},
-        }
-        print_data(json.dumps({"version": JSON_VERSION, **about, **facts, **data}, allow_nan=False) + "\n")
-    elif not outputs.output:
-        print_data(as_text(table))
+        require_no_results(outputs.output, table, layout.targets)
+    about = {"targets": dict.fromkeys(layout.targets, layout.task), "columns": {c.name: c.role for c in layout.columns}}
+    say(*deliver(iter([table]), layout.columns, outputs, about | facts, sys.stdout))

@@ -90,7 +90,7 @@ def require_known_classes(
     is_new = labelled & ~keys.is_in(known.implode()).fill_null(False).to_numpy()
     if (is_error := is_new & matches(text, ERRORS)).any():
         cause, rows = "holds a spreadsheet's errors", is_error
-        remedy = "Put the formulas right, or blank those cells."
+        remedy = "Put the formulas right and save the workbook again, or blank those cells."
     elif declared_classes(stated) and is_new.any():
         cause, rows = f"has only the classes {listed(map(repr, stated), 12)}", is_new
         remedy = "Correct those cells, or declare the new class with --class."

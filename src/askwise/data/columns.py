@@ -29,6 +29,7 @@ class Column(Storable):
     decimal: str = "."
     encoder: str | None = None  # a pretrained model
     folder: str = ""  # where image paths start from
+    unit: str = ""  # of its numbers, once a model has been fitted on them
 
 
 @dataclass(frozen=True)

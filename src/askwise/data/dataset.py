@@ -48,7 +48,8 @@ class Dataset:
 
     @property
     def weights(self) -> Floats | None:
-        return self.targets[0].weight
+        """Error bars are a target's own, so they count only where it is fitted alone."""
+        return self.targets[0].trust if len(self.targets) == 1 else self.targets[0].weight
 
     @property
     def labelled(self) -> Mask:

@@ -23,7 +23,7 @@ NOT_TESTED = r"(?i)^\s*(n\. ?[tm]\.?|n/t|not[ _-](yet )?(tested|measured|run|don
 WITHDRAWN = r"(?i)^\s*withdrawn\s*$"
 # These two may be classes, so they count only among numbers.
 _NOT_DETERMINED = r"(?i)^\s*(nt|n[./]? ?d\.?|not[ _-](determined|available))\s*$"
-_AWAITED = r"(?i)^\s*(pending|running|tb[adc]|to ?do|-{2,}|\.)\s*$"
+_AWAITED = r"(?i)^\s*(pending|running|tb[adc]|to ?do|-{2,}|[.•])\s*$"
 _NO_PRODUCT = r"(?i)^\s*no (reaction|rxn|product|conversion)\.?\s*$"
 _AMOUNT_OF_PRODUCT = re.compile(r"(?i)yield|conversion")
 
@@ -82,7 +82,7 @@ def read_measurements(
     series, how = glossary.translated(typed), glossary.non_numeric
     decimal = require_decimal_mark(series, cells.decimal_evidence(series) or ".")
     given = read_quantities(series, decimal)
-    read = given.in_unit(unit := _common_unit(typed, given, positions, earlier, unit))
+    read = given.in_unit(unit := common_unit(typed, given, positions, earlier, unit))
     is_number = np.isfinite(read.values) & ~matches(series, r"^\s*\([^\p{Sc}]*\)\s*$")
     is_word = ~is_number & ~cells.is_missing(series).to_numpy()
     failed = is_word & matches(series, FAILED)
@@ -107,23 +107,24 @@ def read_measurements(
     return replace(target, error=read.errors if has_error.any() else None, notes=_notes(typed, counts, unit))
 
 
-def _common_unit(
+def common_unit(
     typed: pl.Series, given: Quantities, positions: Positions | None, earlier: Floats | None, unit: str
 ) -> str:
+    """Return the unit to read a column in, and refuse one whose bare numbers could be in either of two."""
     if not given.typed_units:
         return unit
     every = given if unit or earlier is None else given.with_bare(earlier)
-    bare = cells_named(typed, given.is_bare, positions) or "the earlier results"
-    if not unit and every.may_be_fractions(typed.name):
+    bare = cells_named(typed, given.is_bare & (given.values != 0), positions) or "the earlier results"
+    if not unit and every.may_be_fractions(typed.name, is_settled=earlier is not None and len(earlier) > 0):
         raise InputError(
-            f"The target {typed.name!r} has percentages beside numbers that may be fractions: {bare}. "
+            f"Column {typed.name!r} has percentages beside numbers that may be fractions: {bare}. "
             "Write all of them one way, with % or without."
         )
     unit = unit or every.usual_unit(typed.name)
     is_mixed = {conversion(own, unit) for own in given.typed_units} - {None, 1.0} and unit != FRACTION
-    if is_mixed and every.is_bare.any() and not every.stated_unit(typed.name):
+    if is_mixed and every.values[every.is_bare].any() and not every.stated_unit(typed.name):
         raise InputError(
-            f"The target {typed.name!r} is in {' and '.join(dict.fromkeys([unit, *given.typed_units]))}, and some "
+            f"Column {typed.name!r} is in {' and '.join(dict.fromkeys([unit, *given.typed_units]))}, and some "
             f"numbers have no unit: {bare}. Write all of them in one unit, or give each its own."
         )
     return unit

@@ -91,10 +91,12 @@ def read_target(
     keep: Collection[str] = (),
     confirm: bool = False,
     positions: Positions | None = None,
+    unit: str = "",
 ) -> Observations:
     """Classes ``from_file`` were typed, so those that differ in spacing or case are joined, and slips are refused.
 
     ``keep`` names classes, and marks that are classes. ``positions`` are the rows' own, if there are others.
+    ``unit`` is that of earlier labels.
     """
     if task is not None:
         require_choice("task", task, ("regression", "classification"))
@@ -105,7 +107,7 @@ def read_target(
     missing, failed, notes = cells.is_missing(typed).to_numpy(), np.zeros(len(typed), dtype=bool), tuple[str, ...]()
     series = glossary.translated(typed) if means or task is None else typed
     if task == "regression" or (task is None and are_numbers(series, from_file)):
-        target = read_measurements(typed, glossary, positions)
+        target = read_measurements(typed, glossary, positions, unit=unit)
         if task or np.isinf([target.lower, target.upper]).any() or not _is_two_classes(target):
             return target
         missing, failed, notes = ~target.labelled, target.failed, target.notes

@@ -1,15 +1,13 @@
 """The file in which descriptions of cells are kept between runs."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
-import platformdirs
-
 from askwise.core.executor import chunks
+from askwise.io.own_files import cache_folder
 
 CACHE_VERSION = 1
 MAX_CACHE_BYTES = 2**32
@@ -26,8 +24,7 @@ def using_cache(is_used: bool) -> Iterator[None]:
 
 
 def cache_file() -> Path:
-    folder = os.environ.get("ASKWISE_CACHE") or platformdirs.user_cache_dir("askwise")
-    return Path(folder) / f"features-{CACHE_VERSION}.sqlite"
+    return cache_folder() / f"features-{CACHE_VERSION}.sqlite"
 
 
 def _connected() -> contextlib.closing[sqlite3.Connection]:

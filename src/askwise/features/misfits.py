@@ -7,11 +7,12 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Positions, Rows
 from askwise.data.columns import Column
-from askwise.data.measurements import cells_named
+from askwise.data.measurements import cells_named, common_unit
 from askwise.data.near_misses import MOST_NAMES, near_misses
 from askwise.features.points import Points
 from askwise.io import cells
 from askwise.io.frames import as_frame, column_names, column_of
+from askwise.io.quantities import read_quantities
 
 
 def unread_cells(points: Points, columns: list[Column]) -> list[str]:
@@ -41,6 +42,13 @@ def new_categories(points: Points, learned: Points, columns: list[Column]) -> li
         if len(new := found.filter(~found.is_in([*learned.typed[name].unique(), ""]))):
             notes.append(f"No labelled row has the {name!r} {listed(map(repr, new[:5]), total=len(new))}.")
     return notes
+
+
+def require_clear_units(rows: Rows, columns: Sequence[Column], positions: Positions) -> None:
+    frame = as_frame(rows)
+    for column in (own for own in columns if own.kind == "number"):
+        if frame is not None and (typed := frame[column.name]).dtype == pl.String:
+            common_unit(typed, read_quantities(typed, column.decimal), positions, None, "")
 
 
 def check_categories(

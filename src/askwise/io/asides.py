@@ -1,28 +1,54 @@
-"""Rows of a sheet that are not examples: units under the header, and totals or notes at the foot."""
+"""Rows of a sheet that are not examples: descriptions under the header, headings, totals, and notes at the foot."""
 
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
 import polars as pl
 
+from askwise.core.errors import listed
 from askwise.io import cells
 
-_TOTAL = r"(?i)^\s*(grand |sub)?(totals?|sum|mean|average|avg|median|std\.? ?dev|count)\s*:?\s*$"
+_TOTAL = r"(?i)^\s*(grand |sub)?(totals?|sum|mean|average|avg|median|std\.? ?dev|standard deviation|count)\s*:?\s*$"
+_SENTENCE = r"^\W|\S+ \S+ \S+|: "
 _SAMPLE_ROWS = 200
 _MOST_AT_ENDS = 10
+
+
+@dataclass(frozen=True)
+class _Body:
+    """What a table's examples are like."""
+
+    numeric: list[str]
+    required: list[str]  # the columns that nearly every example fills
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        margin = max(min(_MOST_AT_ENDS, frame.height // 4), 1)
+        sample = frame[margin : min(_SAMPLE_ROWS, frame.height - margin)]
+        numeric = [values.name for values in sample if _share_of_numbers(values) > 0.8]
+        return cls(numeric, [values.name for values in sample if cells.is_missing(values).to_numpy().mean() < 0.1])
+
+    def blanks(self, row: pl.DataFrame) -> list[str]:
+        return [name for name in self.required if cells.is_missing(row[name]).all()]
 
 
 def without_asides(frame: pl.DataFrame, head: bool = True, foot: bool = True) -> tuple[pl.DataFrame, list[str]]:
     """Return the examples, and a description of each row that was left out. A part of a table may lack either end."""
     if not (head or foot) or frame.height < 4 or any(dtype != pl.String for dtype in frame.dtypes):
         return frame, []
-    sample = frame[max(min(_MOST_AT_ENDS, frame.height // 2 - 2), 1) : min(_SAMPLE_ROWS, frame.height - 1)]
-    numeric = [values.name for values in sample if _share_of_numbers(values) > 0.8]
-    first, end, left_out = 0, frame.height, []
-    while head and first < min(_MOST_AT_ENDS, frame.height - 3) and _describes_columns(frame, first, sample, numeric):
+    body, first, end, left_out = _Body.of(frame), 0, frame.height, []
+    while head and first < min(_MOST_AT_ENDS, frame.height - 3) and _describes_columns(frame, first, body):
         left_out.append(f"a line under the header ({_start(frame[first])})")
         first += 1
-    while foot and end > max(frame.height - _MOST_AT_ENDS, first + 3) and _is_footer(frame, end - 1, numeric):
+    while foot and end > max(frame.height - _MOST_AT_ENDS, first + 3) and _is_footer(frame, end - 1, body):
         end -= 1
         left_out.append(f"a line at the foot ({_start(frame[end])})")
-    return frame[first:end], left_out
+    frame = frame[first:end]
+    if head and foot and (is_between := _are_between_sections(frame, body)).any():
+        left_out.append(f"headings or totals ({listed(map(repr, frame[:, 0].filter(is_between)), 3)})")
+        frame = frame.filter(~is_between)
+    return frame, left_out
 
 
 def _share_of_numbers(values: pl.Series) -> float:
@@ -31,7 +57,7 @@ def _share_of_numbers(values: pl.Series) -> float:
 
 
 def _filled(row: pl.DataFrame) -> pl.Series:
-    values = pl.Series(row.row(0), dtype=pl.String)
+    values = pl.Series(row.row(0) if row.width else [], dtype=pl.String)
     return values.filter(~cells.is_missing(values))
 
 
@@ -39,30 +65,43 @@ def _start(row: pl.DataFrame) -> str:
     return ", ".join(map(repr, _filled(row).head(3)))
 
 
-def _describes_columns(frame: pl.DataFrame, place: int, body: pl.DataFrame, numeric: list[str]) -> bool:
+def _describes_columns(frame: pl.DataFrame, place: int, body: _Body) -> bool:
     """Units, types and descriptions put words over the columns of numbers, and a number over none."""
     row = frame[place]
     if (filled := _filled(row)).is_empty():
         return place == 0
-    if place and frame.columns[0] in numeric and (tag := row[0, 0] or "")[:5] == (frame[place - 1, 0] or "")[:5]:
+    if place and frame.columns[0] in body.numeric and (tag := row[0, 0] or "")[:5] == (frame[place - 1, 0] or "")[:5]:
         # One of a series such as RESULT_UNIT and RESULT_ATTR_CONC, which may give a number.
         return len(tag) > 5 and not cells.is_number(pl.Series([tag])).any()
-    words = _filled(row[numeric]) if numeric else pl.Series([], dtype=pl.String)
-    if words.is_empty() or _share_of_numbers(filled) > 0:
+    if (words := _filled(row.select(pl.selectors.by_name(body.numeric)))).is_empty() or _share_of_numbers(filled) > 0:
         return False
     # An example has such words only where a result goes, and fills the columns that every example fills.
-    required = [values.name for values in body if not cells.is_missing(values).any()]
-    in_required = sum(name in numeric or cells.is_missing(row[name]).all() for name in required)
-    return in_required > len(required) / 2 or (len(words) >= 2 and any(name in numeric for name in required))
+    worded = set(body.required) & set(body.numeric)
+    return len({*worded, *body.blanks(row)}) > len(body.required) / 2 or (len(words) >= 2 and bool(worded))
 
 
-def _is_footer(frame: pl.DataFrame, place: int, numeric: list[str]) -> bool:
+def _is_footer(frame: pl.DataFrame, place: int, body: _Body) -> bool:
     first, filled = frame[place, 0], _filled(frame[place])
     if first is None or (frame[:, 0] == first).sum() > 1:
         return False
-    words = filled.filter(~cells.is_number(filled))
-    if len(words) == 1 and words.str.contains(_TOTAL).all() and (frame.columns[0] in numeric or len(filled) > 1):
-        return True
+    words, is_numbered = filled.filter(~cells.is_number(filled)), frame.columns[0] in body.numeric
+    if len(words) != 1:
+        return False
+    if words.str.contains(_TOTAL).all():
+        return is_numbered or len(filled) > 1
+    if len(filled) > 1:
+        # In any language, a statistic has its name where rows have their numbers, and leaves most settings blank.
+        return is_numbered and words[0] == first and len(body.blanks(frame[place])) >= max(len(body.required) / 2, 2)
     # A name with nothing beside it may be a row that has yet to be filled in. A sentence is not.
-    is_remark = frame.columns[0] in numeric or words.str.contains(r"^\W|\S+ \S+ \S+|: ").any()
-    return frame.width > 2 and len(filled) == len(words) == 1 and is_remark
+    return frame.width > 2 and bool(is_numbered or words.str.contains(_SENTENCE).any())
+
+
+def _are_between_sections(frame: pl.DataFrame, body: _Body) -> pl.Series:
+    """A heading stands alone in its row and is unlike its column. A total leaves most settings blank."""
+    label, *others = frame.columns
+    if len(settings := [name for name in body.required if name != label]) < 2:
+        return pl.Series(np.zeros(frame.height, dtype=bool))
+    is_wordy = pl.nth(0).str.contains(_SENTENCE)
+    is_heading = pl.all_horizontal(pl.selectors.by_name(others).is_null()) & is_wordy & (is_wordy.mean() < 0.5)
+    is_total = pl.nth(0).str.contains(_TOTAL) & (pl.mean_horizontal(pl.selectors.by_name(settings).is_null()) >= 0.5)
+    return frame.select((is_heading | is_total).fill_null(False)).to_series()

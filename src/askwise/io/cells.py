@@ -35,7 +35,9 @@ def is_missing(cells: pl.Series) -> pl.Series:
 def quantities(cells: pl.Series, decimal: str = ".", unit: str = "") -> Quantities:
     """Read a column on one scale: the ``unit``, or else the one that its name or most of its cells give."""
     typed = read_quantities(cells, decimal)
-    return typed.in_unit(unit or typed.usual_unit(cells.name)) if typed.typed_units else typed
+    if not typed.typed_units:
+        return typed
+    return typed.on_scale(unit, cells.name) if unit else typed.in_unit(typed.usual_unit(cells.name))
 
 
 def numbers(cells: pl.Series, decimal: str = ".", unit: str = "") -> Floats:

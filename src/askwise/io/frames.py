@@ -31,7 +31,7 @@ def as_values(column: Any) -> Values:
         plain = series.dtype.is_float() or series.dtype.is_temporal() or not series.null_count()
         return np.asarray(series.to_numpy() if plain else np.array(series.to_list(), dtype=object))
     if hasattr(column, "detach"):  # a torch tensor, perhaps on a GPU
-        return np.asarray(column.numpy(force=True))
+        return np.asarray((column.float() if str(column.dtype) == "torch.bfloat16" else column).numpy(force=True))
     if np.ma.isMaskedArray(column):
         return np.where(column.mask, None, column.data)  # type: ignore[call-overload,no-any-return]
     try:

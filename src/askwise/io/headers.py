@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
+from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
@@ -71,6 +72,8 @@ def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.
         return cells
     place = 0 if names is None else find_header(cells.head(HEADER_SEARCH_ROWS).rows(), names)[1]
     header, body = cells.row(place), cells.slice(place + 1)
+    if names is not None and body.height and _is_second_header(header, body.row(0)):
+        header, body = _joined(header, body.row(0)), body.slice(1)
     filled = body.select(cs.all().str.contains(r"\S").fill_null(False))
     repeats_header = body.select(
         pl.all_horizontal(pl.col(column) == name for column, name in zip(body.columns, header, strict=True) if name)
@@ -93,6 +96,24 @@ def under_header(cells: pl.DataFrame, names: set[str] | None, path: Path) -> pl.
             columns[column] = f"Unnamed: {position}"
     columns = dict(zip(columns, _told_apart(list(columns.values()), names or set(), path), strict=True))
     return body.select(pl.nth(body.get_column_index(old)).replace("", None).alias(new) for old, new in columns.items())
+
+
+def _is_second_header(header: Sequence[str | None], below: Sequence[str | None]) -> bool:
+    """Some names are merged over both rows, and the others are divided below."""
+    is_merged = any(top and top == own for top, own in zip(header, below, strict=True))
+    return (
+        is_merged
+        and not any(_NUMBER.fullmatch(own.strip()) for own in below if own)
+        and any(own and not top for top, own in zip(header, below, strict=True))
+    )
+
+
+def _joined(header: Sequence[str | None], below: Sequence[str | None]) -> tuple[str | None, ...]:
+    """A name that spans several columns stays with the first, and the others add their own."""
+    spanning = accumulate((top or "" for top in header), lambda last, top: top or last)
+    return tuple(
+        top or (own and f"{last} {own}".strip()) for top, last, own in zip(header, spanning, below, strict=True)
+    )
 
 
 def _told_apart(header: list[str], expected: set[str], path: Path) -> list[str]:

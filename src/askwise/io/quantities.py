@@ -8,7 +8,7 @@ import polars as pl
 
 from askwise.core.types import Floats, Mask
 from askwise.io.numerals import numerals, quick_numerals, with_plain_signs
-from askwise.io.units import FRACTION, PERCENT, conversion, is_plainly_unit, read_unit, units_in_name
+from askwise.io.units import FRACTION, NO_UNIT, PERCENT, conversion, is_plainly_unit, read_unit, units_in_name
 
 BELOW, ABOVE = r"<<|<=?|=<|[≤⩽≦]", r">>|>=?|=>|[≥⩾≧]"
 _ABOUT = r"[=~≈\u223c]|(?i:ca\.?|approx\.?|about)"
@@ -23,6 +23,7 @@ _CLOCK = r"^(?<minus>-)?(?<h>\d+):(?<min>[0-5]\d)(?::(?<s>[0-5]\d(?:[.,]\d+)?))?
 # Fractions and percentages differ by 100. Between these ratios of their medians, a column could hold either.
 _SURELY_PERCENT, _SURELY_FRACTIONS = 4, 25
 _LEAST_FRACTIONS = 3
+_LARGEST_FRACTION = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,24 +64,51 @@ class Quantities:
 
     def usual_unit(self, name: str) -> str:
         """Return the unit in which the column is best read, or nothing if it shows none."""
-        if PERCENT in (typed := self.typed_units) and self.percent_over_fractions() >= _SURELY_FRACTIONS:
+        typed = self.typed_units
+        if self.percent_over_fractions() >= _SURELY_FRACTIONS and len(self.fractions) >= _LEAST_FRACTIONS:
             return FRACTION
         # A word after a few of the numbers, as in "45 impure", is a remark.
         usual = (own for own, count in typed.most_common() if is_plainly_unit(own) or count > self.is_bare.sum())
         return self.stated_unit(name) or next(usual, "")
 
-    def percent_over_fractions(self) -> float:
-        """Compare the percentages with the bare numbers, if those could be fractions. Otherwise return NaN."""
-        bare = np.abs(self.values[self.is_bare & (self.values != 0)])
-        percent = np.abs(self.values[self.units.eq_missing(PERCENT).to_numpy() & (self.values != 0)])
-        if len(bare) < _LEAST_FRACTIONS or not len(percent) or bare.max() > 1.2:
-            return np.nan
-        return float(np.median(percent) / np.median(bare))
+    @property
+    def fractions(self) -> Floats:
+        """The bare numbers, if all of them could be fractions. Bounds and zeros say nothing of that."""
+        bare = np.abs(self.values[self.is_bare & (self.values != 0) & (self.sides == 0)])
+        return np.asarray(bare if bare.max(initial=0) <= _LARGEST_FRACTION else bare[:0])
 
-    def may_be_fractions(self, name: str) -> bool:
-        """Say whether nothing shows if 0.4 beside 2% means 40% or 0.4%."""
-        ratio = self.percent_over_fractions()
-        return ratio < _SURELY_FRACTIONS and (ratio > _SURELY_PERCENT or self.stated_unit(name) != PERCENT)
+    @property
+    def percentages(self) -> Floats:
+        sizes = np.abs(self.values[self.units.eq_missing(PERCENT).to_numpy()])
+        return np.asarray(sizes[sizes > 0])
+
+    def percent_over_fractions(self) -> float:
+        """Return the ratio of their medians, or NaN if the column lacks either."""
+        percent, bare = self.percentages, self.fractions
+        return float(np.median(percent)) / float(np.median(bare)) if len(percent) and len(bare) else np.nan
+
+    def may_be_fractions(self, name: str, is_settled: bool) -> bool:
+        """Say whether nothing shows if 0.4 beside 2% means 40% or 0.4%. The bare numbers' scale may be ``settled``."""
+        if (ratio := self.percent_over_fractions()) >= _SURELY_FRACTIONS:
+            return len(self.fractions) < (
+                _LEAST_FRACTIONS if is_settled else max(len(self.percentages), _LEAST_FRACTIONS)
+            )
+        return ratio > _SURELY_PERCENT or (ratio >= 0 and self.stated_unit(name) != PERCENT)
+
+    def scale(self, name: str) -> str:
+        """Return the unit to remember for later cells of this column."""
+        if self.typed_units:
+            return self.usual_unit(name) or NO_UNIT
+        stated = self.stated_unit(name)
+        return stated or (FRACTION if len(self.fractions) else NO_UNIT)
+
+    def on_scale(self, unit: str, name: str) -> "Quantities":
+        """Read later cells. Beside numbers of no known unit, only a percentage or the name's unit has a meaning."""
+        if unit == NO_UNIT or (
+            unit == FRACTION and self.percentages.max(initial=0) <= _LARGEST_FRACTION and not len(self.fractions)
+        ):
+            unit = self.stated_unit(name) or PERCENT
+        return self.in_unit(unit)
 
     def in_unit(self, unit: str) -> "Quantities":
         """A bare number is in that unit already. A cell whose unit measures something else becomes NaN."""

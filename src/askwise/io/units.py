@@ -7,6 +7,8 @@ from typing import NamedTuple
 PERCENT = "%"
 # The unit of a column that holds 0.43 for 43%.
 FRACTION = "fraction"
+# Of a column whose numbers were all bare.
+NO_UNIT = "none"
 
 _PREFIXES = dict(zip("fpnµumcdkMG", (-15, -12, -9, -6, -6, -3, -2, -1, 3, 6, 9), strict=True))
 _TAKE_PREFIXES = "M mol g L m s Pa bar Hz V A W J eV cal Da N U IU Ω S".split()  # noqa: SIM905

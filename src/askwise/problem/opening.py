@@ -126,11 +126,11 @@ def _roles(table: pl.DataFrame) -> list[Column]:
 
 
 def open_rows(
-    X: Rows | Files, named: Sequence[str] | None, reading: Reading, cost: Any = None, schema: Schema | None = None
+    X: Rows | Files, named: Sequence[str], reading: Reading, cost: Any = None, schema: Schema | None = None
 ) -> Opened:
     """The rows must conform to the ``schema`` of a model that is already fitted, if there is one."""
     notes, known = list[str](), schema.columns if schema else None
-    named = X.targets if isinstance(X, Files) else named or ()
+    named = X.targets if isinstance(X, Files) else named
     expected = [*named, *(column.name for column in known or ())]
     store = (
         _open_files(X, expected, known, reading.sheet, notes)

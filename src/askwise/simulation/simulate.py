@@ -26,6 +26,7 @@ from askwise.problem.problem import Problem
 from askwise.report.simulation import Simulation
 from askwise.simulation.replay import MAX_POOL_ROWS, Known, Split, error_of, macro_f1, replay, split_rows
 from askwise.simulation.saving import saving_with_interval, typical_curve
+from askwise.surrogates.own.rows import plain_rows
 from askwise.surrogates.surrogate import Surrogate
 
 LEAST_ROWS = 40
@@ -87,7 +88,10 @@ def simulate(
     Each of ``seeds`` replays holds out a quarter of the rows, labels ``start`` others at random, then picks
     ``rounds`` batches of ``n``. Both sizes are 64 unless the table is too small for that.
     """
-    with prepared_call(X, y, options | {"model": model, "task": task, "seed": seed}) as (problem, surrogate):
+    with prepared_call(plain_rows(X, model), y, options | {"model": model, "task": task, "seed": seed}) as (
+        problem,
+        surrogate,
+    ):
         simulation = simulate_problem(problem, surrogate, methods, n, start, rounds, seeds, seed)
     return replace(simulation, notes=(*problem.notes, *simulation.notes))
 

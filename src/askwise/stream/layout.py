@@ -14,6 +14,7 @@ from askwise.core.progress import notify
 from askwise.core.types import Floats, Mask, Task, Values
 from askwise.data.columns import Column
 from askwise.data.matching import canonical
+from askwise.data.qualifiers import find_qualifiers
 from askwise.data.targets import read_target
 from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io import cells
@@ -40,16 +41,23 @@ class Layout(Storable):
     classes: list[str]  # marks such as NA that are classes
     task: Task | None = None
     spellings: dict[str, str] = field(default_factory=dict)
+    means: dict[str, str] = field(default_factory=dict)
+    confirm: bool = False
+    units: dict[str, str] = field(default_factory=dict)  # of the targets, once a cell has given one
 
     @classmethod
     def fit(cls, head: pl.DataFrame, targets: Sequence[str], reading: Reading, has_teacher: bool, folder: str) -> Self:
         """Image paths start from ``folder``."""
         names = (target_names if has_teacher else find_all)(targets, head.columns)
-        roles = stated_roles(reading, head.columns, names)
+        roles = stated_roles(reading, head.columns, names) | find_qualifiers(head, names).roles
         plain = with_plain_numbers(head, roles, reading.decimal)
         columns = describe_first_rows(plain, reading, roles, names, folder)
         featurizer = StreamFeaturizer.fit(plain, columns)
         return cls(names, roles, columns, featurizer, reading.decimal, reading.non_numeric, list(reading.classes))
+
+    def with_words(self, reading: Reading) -> Self:
+        """A later run may give more words a meaning, and confirm its own classes."""
+        return replace(self, means={**self.means, **reading.means}, confirm=reading.confirm)
 
     def for_table(self, table: Path) -> Self:
         """A later table's image paths start from its own folder."""
@@ -76,9 +84,18 @@ class Layout(Storable):
         labels = np.full(plain.height, None)
         if not set(self.targets) <= set(plain.columns) or cells.is_missing(plain[self.targets[0]]).all():
             return labels
-        options: dict[str, Any] = {"non_numeric": self.non_numeric, "keep": self.classes}
-        task = self.task or stated_task
-        targets = [read_target(plain[name], name, task, from_file=True, **options) for name in self.targets]
+        options: dict[str, Any] = {
+            "non_numeric": self.non_numeric,
+            "means": self.means,
+            "keep": self.classes,
+            "confirm": self.confirm,
+        }
+        task, plain = self.task or stated_task, find_qualifiers(plain, self.targets).applied(plain)
+        targets = [
+            read_target(plain[name], name, task, from_file=True, unit=self.units.get(name, ""), **options)
+            for name in self.targets
+        ]
+        self.units |= {target.name: target.unit for target in targets if target.unit}
         known = np.flatnonzero(np.all([target.labelled for target in targets], axis=0))
         if len(known) and self.task is None:
             given = [target.take(known).as_given().tolist() for target in targets]

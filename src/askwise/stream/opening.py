@@ -55,13 +55,13 @@ class OpenedTable:
             frames = piped_frames(sys.stdin.fileno(), expected, table_run.BLOCK_ROWS)
             head, total = next(frames), None
         else:
-            head = _read(table, expected)
+            head = _read(table, expected, reading.sheet)
             frames, total = iter(()), head.height
         if layout is None or (targets and stream is None and not state.last_labels(1)):
             layout = Layout.fit(without_own(head), targets, reading, bool(teacher), str(table.parent.resolve()))
         _require_targets(targets, layout)
         return cls(
-            TableRun(layout.for_table(table), stream, recipe, state, teacher, table),
+            TableRun(layout.for_table(table).with_words(reading), stream, recipe, state, teacher, table),
             chain([head], frames),
             total,
             stored,
@@ -78,17 +78,17 @@ class OpenedTable:
 
 
 def forecast_tables(
-    path: Path, tables: Sequence[Path], targets: Sequence[str], decimal: str | None, level: float
+    path: Path, tables: Sequence[Path], targets: Sequence[str], reading: Reading, level: float
 ) -> tuple[TableRun, pl.DataFrame, Passage]:
     """Return the run that the state at ``path`` holds, the tables' rows as typed, and its predictions for them."""
     with closing(State(path, read_only=True)) as state:
         recipe, layout, stream = state.load()
         if layout is None or (stream is None and not state.last_labels(1)):
             raise InputError(f"{path} holds no model yet. Run `askwise stream` with it first.")
-        run = TableRun(replace(layout, decimal=decimal or layout.decimal), stream, recipe, state, None, path)
+        run = TableRun(replace(layout, decimal=reading.decimal or layout.decimal), stream, recipe, state, None, path)
         run.learn_leftovers()
     _require_targets(targets, layout)
-    frames = [without_own(_read(table, layout.names)) for table in tables]
+    frames = [without_own(_read(table, layout.names, reading.sheet)) for table in tables]
     parts = [
         run.layout.for_table(table).encode(run.layout.plain(frame, table))
         for table, frame in zip(tables, frames, strict=True)
@@ -99,9 +99,9 @@ def forecast_tables(
     return run, pl.concat(frames, how="diagonal_relaxed"), passage
 
 
-def _read(table: Path, expected: Sequence[str]) -> pl.DataFrame:
+def _read(table: Path, expected: Sequence[str], sheets: Sequence[str]) -> pl.DataFrame:
     notes: list[str] = []
-    frame = read_examples(table, expected, notes)
+    frame = read_examples(table, expected, notes, sheets)
     for note in notes:
         notify(note)
     return frame

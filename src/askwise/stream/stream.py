@@ -23,6 +23,7 @@ from askwise.stream.gate import Bound, Gate, Limits
 from askwise.stream.pending import Pending
 from askwise.stream.rows import Encoded, RowReader, stretches, unreadable_passage
 from askwise.stream.students import Opinion, Student
+from askwise.surrogates.own.rows import plain_rows
 from askwise.teacher.messages import read_label
 
 Teacher: TypeAlias = Callable[[int, Any], Any]
@@ -63,7 +64,7 @@ class Stream:
         last: The model's value and interval for the row last passed to ``ask``.
     """
 
-    @with_options(Reading, without=("group", "non_numeric", "decimal"))
+    @with_options(Reading, without=("group", "means", "non_numeric", "confirm", "as_run", "sheet", "decimal"))
     def __init__(
         self,
         model: Any,
@@ -178,6 +179,7 @@ class Stream:
         if not callable(teacher):
             raise InputError("The teacher is a function (position, row) -> label. For labels that you have, use train.")
         if isinstance(X, Sized):
+            X = plain_rows(X)
             parts = self._run(self._read(X), lambda at, row: teacher(at, X[at] if isinstance(X, list) else row))
         else:
             parts = [

@@ -32,7 +32,7 @@ class TrainingSet:
     @classmethod
     def of(cls, features: Features, target: Observations, seed: int) -> tuple[Self, Positions]:
         """Return the set, and which of the rows it holds, in its order."""
-        weights = np.ones(len(target)) if target.weight is None else target.weight
+        weights = np.ones(len(target)) if (trust := target.trust) is None else trust
         rows = generator(seed, "order").permutation(np.flatnonzero(target.labelled & (weights > 0)))
         has_groups = target.group is not None and len(np.unique(target.group[rows])) > 1
         groups = target.group[rows] if has_groups and target.group is not None else np.arange(len(rows))

@@ -26,7 +26,7 @@ def read_sheets(path: Path, names: set[str], wanted: Sequence[str], notes: list[
     try:
         book = fastexcel.read_excel(data := path.read_bytes())
         sheets = {}
-        for sheet in _named(book.sheet_names, wanted, path) or _like_the_table(book, names, bool(wanted), path):
+        for sheet in _named(book.sheet_names, wanted, path) or _like_the_table(book, names, bool(wanted), path, notes):
             marks = _marks(data, sheet)
             sheets[sheet] = _shown(_values(book, sheet), marks, path)
             notes += _error_notes(marks, f"Sheet {sheet!r} of {path}")
@@ -45,27 +45,31 @@ def _named(sheets: list[str], wanted: Sequence[str], path: Path) -> list[str]:
     return list(dict.fromkeys(known[part] for part in parts)) if set(parts) <= set(known) else []
 
 
-def _like_the_table(book: fastexcel.ExcelReader, names: set[str], takes_all: bool, path: Path) -> list[str]:
+def _like_the_table(
+    book: fastexcel.ExcelReader, names: set[str], takes_all: bool, path: Path, notes: list[str]
+) -> list[str]:
     headers, scores = {}, {}
     for name in book.sheet_names:
         sheet = book.load_sheet(name, header_row=None, dtypes="string", n_rows=HEADER_SEARCH_ROWS)
-        (found, filled), place = find_header(rows := sheet.to_polars().rows(), names)
+        (found, _), place = find_header(rows := sheet.to_polars().rows(), names)
         headers[name] = {loose(cell) for cell in rows[place] if cell} if rows else set()
-        scores[name] = found, place < len(rows) - 1, sheet.visible == "visible", 0 if found else filled
-    best = max(scores, key=lambda name: scores[name])
-    # With no name to go by, only sheets with the same header are alike.
-    alike = [
-        own for own, score in scores.items() if score == scores[best] and (score[0] or headers[own] == headers[best])
+        scores[name] = found, place < len(rows) - 1, sheet.visible == "visible"
+    best = max(scores, key=lambda name: (scores[name], len(headers[name])))
+    similar = [
+        own
+        for own in scores
+        if scores[own][1:] == scores[best][1:] and 2 * len(headers[own] & headers[best]) > len(headers[best])
     ]
     if takes_all:
-        return [
-            own
-            for own in scores
-            if own in alike or (all(scores[own][1:3]) and 2 * len(headers[own] & headers[best]) > len(headers[best]))
-        ]
-    if len(alike) > 1 and headers[best]:
+        others = [own for own in scores if own not in similar]
+        notes += [
+            f"Left out of {path}: the sheets {listed(map(repr, others))}, which are hidden or unlike the others."
+        ] * bool(others)
+        return similar or [best]
+    # With no name to go by, only sheets with much the same header are rivals.
+    if len(rivals := [own for own in scores if scores[own] == scores[best]] if scores[best][0] else similar) > 1:
         raise InputError(
-            f"Sheets {listed(map(repr, alike))} of {path} each look like the table. "
+            f"Sheets {listed(map(repr, rivals))} of {path} each look like the table. "
             "Choose with --sheet NAME (sheet= in Python), or take them together with --sheet all."
         )
     return [best]

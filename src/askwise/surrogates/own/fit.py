@@ -110,8 +110,12 @@ def _labels(model: Any, targets: list[Observations], present: Any) -> tuple[Any,
 
 def _row_arguments(model: Any, fit: Any, data: Dataset) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
-    if data.weights is not None:
-        arguments[f"{_last_step(model)[0]}sample_weight"] = data.weights
+    prefix, last = _last_step(model)
+    # Weights that the user gave must count or fail. Those from error bars are only offered.
+    if data.weights is not None and (
+        data.targets[0].weight is not None or "sample_weight" in inspect.signature(getattr(last, "fit", fit)).parameters
+    ):
+        arguments[f"{prefix}sample_weight"] = data.weights
     if data.groups is not None:
         splits_by_group = "Group" in type(getattr(model, "cv", None)).__name__
         if splits_by_group or "groups" in inspect.signature(fit).parameters:
