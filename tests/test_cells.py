@@ -261,5 +261,5 @@ def test_a_stream_reads_words_signs_and_units_as_a_table_does(cli, monkeypatch):
     monkeypatch.setattr("askwise.stream.table_run.BLOCK_ROWS", 20)
     y = [f"{row + 0.5} nM" if row < 20 else f"{(row + 0.5) / 1_000} µM" for row in range(59)]
     pl.DataFrame({"x": np.arange(60) / 7, "y": [*y, "trace"]}).write_csv("t.csv")
-    table = cli("stream t.csv -t y --budget 1 --means trace=59.5").table
+    table = cli("stream t.csv -t y --budget 1 --means trace=59.5nM").table
     assert table["askwise_value"].cast(float).to_list() == pytest.approx(np.arange(60) + 0.5, rel=0.05)

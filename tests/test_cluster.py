@@ -119,7 +119,7 @@ def test_molecules_are_described_on_the_workers(cluster, monkeypatch):
     y = np.where(np.arange(len(smiles)) < 50, potency, np.nan)
     expected = askwise.pick(smiles, y, 8, "gp").rows
     monkeypatch.setenv("ASKWISE_CACHE", "empty")
-    monkeypatch.setattr("askwise.features.describers.molecules.parent", None)
+    monkeypatch.setattr("askwise.features.describers.molecules.read_molecule", None)
     assert askwise.pick(smiles, y, 8, "gp", scheduler=cluster.client).rows.tolist() == expected.tolist()
 
 

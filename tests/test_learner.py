@@ -304,7 +304,7 @@ def test_a_learner_survives_pickling():
     [
         ({"y": [1.0, 2.0]}, "400 rows and y has 2"),
         ({"y": hide(np.arange(400) % 4, 60)}, "--task"),
-        ({"y": [">5", *np.arange(59) / 7, *[None] * 340]}, "'>5' in data row 1"),
+        ({"y": ["oil", *np.arange(59) / 7, *[None] * 340]}, "'oil' in data row 1"),
         ({"y": [np.inf, *np.arange(59) / 7, *[np.nan] * 340]}, "inf in data row 1"),
         ({"n": 0}, "whole number"),
         ({"method": "best"}, "localised"),

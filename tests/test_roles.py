@@ -50,6 +50,10 @@ def test_whole_numbers_get_the_role_that_their_name_implies_however_they_are_wri
         assert {described(name, form).role for form in forms} == {role}, name
 
 
+def test_a_shared_id_is_one_category_however_it_is_written():
+    assert read_column(described("ligand_id", COUNT % 7), pl.Series(["3", "3.0"])).n_unique() == 1
+
+
 def test_a_serial_number_is_the_date_that_a_spreadsheet_shows():
     moments = read_column(described("date", COUNT + 45_000), pl.Series(["45306.5", "2024-01-16", "20240117", None]))
     assert moments.to_list() == [datetime(2024, 1, 15, 12), datetime(2024, 1, 16), datetime(2024, 1, 17), None]
@@ -128,7 +132,7 @@ def test_every_call_names_a_column_that_gives_the_target_away(cli, column, words
     assert words in " ".join(askwise.pick(frame, "y", 2, "linear").notes)
     frame.write_csv("t.csv")
     assert words in cli("predict t.csv -t y --model linear").err
-    assert cli("campaign new c.db t.csv -t y --model linear").status == 0
+    assert words in cli("campaign new c.db t.csv -t y --model linear").err
     assert words in cli("campaign ask c.db -n 2").err
 
 

@@ -74,6 +74,10 @@ def test_a_part_of_a_mixture_may_have_limits(cli):
     assert "allow 8 of 66 rows" in run.err
 
 
+def test_the_command_takes_rules_and_counts_what_they_allow(cli):
+    assert "allow 3 of 9 rows" in cli("candidates --range a=1:3:1 --range b=1:3:1 --require a<b --count").err
+
+
 def test_rules_narrow_a_grid_and_a_sample():
     factors = {"choices": {"solvent": ["water", "DMF"]}, "require": "not (solvent = water and heat > 50)"}
     assert askwise.candidates(ranges={"heat": (20, 80, 10)}, **factors).height == 7 + 4

@@ -184,7 +184,7 @@ class Learner:
         return as_many(rows, self._example, self._model.featurizer, surrogate.reads != "features")
 
     def _loaded(self, rows: Rows, request: BatchRequest) -> tuple[Problem, Points]:
-        problem = load_problem(self._as_rows(rows), (), Reading(), Modelling(), request, schema=self._model.schema)
+        problem = load_problem(self._as_rows(rows), None, Reading(), Modelling(), request, schema=self._model.schema)
         _notify_all(problem.notes)
         return problem, self._points(problem.rows, problem.store_positions, problem.typed is not None)
 
@@ -195,7 +195,7 @@ class Learner:
 
     def _each(self, rows: Rows, work: Callable[[Points], Result], whole: bool = False) -> list[Result]:
         """Work on all the rows at once or, unless they must stay ``whole``, on each piece of a large store."""
-        opened = open_rows(self._as_rows(rows), None, Reading(), schema=self._model.schema)
+        opened = open_rows(self._as_rows(rows), (), Reading(), schema=self._model.schema)
         _notify_all(opened.notes)
         if (store := opened.store) is not None and store.is_large() and not whole:
             return [result for _, result in self._model.scan(store, work)]

@@ -34,6 +34,7 @@ from askwise.data.conditions import named_rows
 from askwise.io.writing import check_destination, write_table
 from askwise.learner import Learner
 from askwise.model import Model, fit_model
+from askwise.problem.leaks import leak_notes
 from askwise.problem.results import name_columns
 from askwise.report.batch import Batch
 from askwise.report.sentences import problem_lines
@@ -226,7 +227,7 @@ class Campaign:
 
     def describe(self) -> list[str]:
         """Return sentences on the rows, the targets, and what became of each column."""
-        return problem_lines(self._cache.state().problem)
+        return [*problem_lines(problem := self._cache.state().problem), *leak_notes(problem)]
 
     def export(self, output: File | None = None) -> pl.DataFrame:
         """Return the whole table, with a line for each result that holds, and each row's state."""

@@ -165,18 +165,21 @@ def candidates(
         list[str] | None, Option(metavar="NAME=LOW:HIGH[:STEP]", help="The step may be xFACTOR or log.")
     ] = None,
     choice: Annotated[list[str] | None, Option(metavar="NAME=A,B", help="One of these.")] = None,
-    mixture: Annotated[list[str] | None, Option(metavar="A,B=TOTAL[:STEP]", help="Parts that add up.")] = None,
+    mixture: Annotated[
+        list[str] | None, Option(metavar="A,B=TOTAL[:STEP]", help="Parts that add up. A:10:40 limits one.")
+    ] = None,
     sample: Annotated[
         int | None, Option(metavar="N", min=1, help="A space-filling sample, not the whole grid.")
     ] = None,
     target: Annotated[list[str] | None, Option("--target", "-t", metavar="COL", help="Add this blank column.")] = None,
+    require: Annotated[list[str] | None, Option(metavar="RULE", help="A rule that every row must meet.")] = None,
     count: Annotated[bool, Option("--count", help="Only say how many there are.")] = False,
 ) -> None:
     """Make a table of variants, or of settings, to pick from."""
     options = SimpleNamespace(**locals(), output=outputs.output, seed=modelling.seed)
     from askwise.cli.candidates import make_candidates
 
-    make_candidates(options)
+    make_candidates(options, require or ())
 
 
 @app.command()

@@ -120,8 +120,8 @@ class BatchRequest(Options):
     cost: Any = option(None, "The column with each row's cost.", "COL")
     spend: float | None = option(None, "The most that the batch may cost.", "TOTAL", float)
     max_per: Any = _names("At most K rows of each group, or of each scaffold.", "COL=K")
-    require: Sequence[str] = _names("A test of a column or a target, such as 'logP<5' or 'supplier=Acme|Bolt'.", "TEST")
-    include: Any = _names("Rows that must be in the batch: ids, row numbers or a test.", "ROWS")
+    require: Sequence[str] = _names("A rule on columns or targets, such as 'logP<5 and base!=NaOH,KOH'.", "RULE")
+    include: Any = _names("Rows that must be in the batch: ids, row numbers or a rule.", "ROWS")
     exclude: Any = _names("The same for rows that must not be.", "ROWS")
     pending: Any = option((), "Positions, or a mask, of rows whose labels are on their way.")
 

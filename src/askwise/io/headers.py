@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
@@ -110,7 +109,7 @@ def _is_second_header(header: Sequence[str | None], below: Sequence[str | None])
 
 def _joined(header: Sequence[str | None], below: Sequence[str | None]) -> tuple[str | None, ...]:
     """A name that spans several columns stays with the first, and the others add their own."""
-    spanning = accumulate((top or "" for top in header), lambda last, top: top or last)
+    spanning = pl.Series(header, dtype=pl.String).replace("", None).forward_fill().fill_null("")
     return tuple(
         top or (own and f"{last} {own}".strip()) for top, last, own in zip(header, spanning, below, strict=True)
     )

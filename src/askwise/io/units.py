@@ -68,7 +68,8 @@ def conversion(unit: str, to: str) -> float | None:
     """Return the factor from one unit to another, or None if they measure different things."""
     given, wanted = read_unit(unit), read_unit(to)
     if given.base == wanted.base:
-        return _rounded(given.size / wanted.size)
+        ratio = given.size / wanted.size
+        return _rounded(ratio) if ratio >= 1 else 1 / _rounded(1 / ratio)
     return 1.0 if unit.casefold() == to.casefold() else None
 
 

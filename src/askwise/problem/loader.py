@@ -27,6 +27,7 @@ from askwise.problem.named_rows import with_named_rows
 from askwise.problem.opening import Files, Opened, open_rows
 from askwise.problem.problem import Problem
 from askwise.problem.results import fill_in, key_columns, read_returned
+from askwise.problem.roles import with_final_roles
 from askwise.problem.stated import code_columns, find_all, stated_groups
 
 
@@ -64,7 +65,7 @@ def load_problem(
         problem = replace(problem, store=opened.store, store_positions=positions, params=problem.params.take(positions))
     problem = replace(problem, typed=excerpt.stored if opened.is_read else None, is_text=is_text, notes=opened.notes)
     problem = replace(problem, identifier=opened.identifier, decimal=opened.decimal)
-    return with_named_rows(problem, opened, request, told)
+    return with_named_rows(with_final_roles(problem, opened), opened, request, told)
 
 
 def _split(X: Rows | Files, y: Any) -> tuple[Any, list[str]]:

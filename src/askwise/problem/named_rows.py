@@ -15,12 +15,10 @@ from askwise.io.stores.store import Excerpt
 from askwise.problem.large import repeats_table
 from askwise.problem.opening import Opened
 from askwise.problem.problem import Problem
-from askwise.problem.roles import with_final_roles
 
 
 def with_named_rows(problem: Problem, opened: Opened, request: BatchRequest, told: Positions) -> Problem:
     """Find the rows that are pending, included or excluded, and those of a pool that the table has already."""
-    problem = with_final_roles(problem, opened)
     positions, notes = problem.positions, list(problem.notes)
     pending = _find(request.pending, "pending", problem, problem.rows, len(opened), ~problem.labelled)
     if opened.files and (in_pool := int(problem.labelled[positions >= opened.lead.height].sum())):
