@@ -63,7 +63,8 @@ def _names_files(text: str, featurizer: Featurizer) -> bool:
     is_image = any(column.kind == "image" for column in featurizer.parser.columns)
     # Unlike pathlib, these take a text of any length.
     exists = os.path.isdir(text) or (os.path.isfile(text) and not is_image)  # noqa: PTH112, PTH113
-    return exists or text.lower().endswith(_SUFFIXES) or bool(_PATTERN.fullmatch(text))
+    is_pattern = "*" in text and " " not in text and not featurizer.parser.described and not featurizer.parser.is_text
+    return exists or is_pattern or text.lower().endswith(_SUFFIXES) or bool(_PATTERN.fullmatch(text))
 
 
 def _are_strings(rows: Rows) -> bool:
