@@ -25,7 +25,8 @@ WITHDRAWN = r"(?i)^\s*withdrawn\s*$"
 _NOT_DETERMINED = r"(?i)^\s*(nt|n[./]? ?d\.?|not[ _-](determined|available))\s*$"
 _AWAITED = r"(?i)^\s*(pending|running|tb[adc]|to ?do|-{2,}|[.•])\s*$"
 _NO_PRODUCT = r"(?i)^\s*no (reaction|rxn|product|conversion)\.?\s*$"
-_AMOUNT_OF_PRODUCT = re.compile(r"(?i)yield|conversion")
+# A run with no product has a yield of 0, but no time, selectivity or barrier.
+_AMOUNT_OF_PRODUCT = re.compile(r"(?i)yield|conv|product|\barea|\brate\b|^\W*(y|result|response|outcome)\W*$")
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,10 +44,17 @@ def new_categories(points: Points, learned: Points, columns: list[Column]) -> li
     return notes
 
 
-def require_clear_units(rows: Rows, columns: Sequence[Column], positions: Positions) -> None:
-    frame = as_frame(rows)
-    for column in (own for own in columns if own.kind == "number"):
-        if frame is not None and (typed := frame[column.name]).dtype == pl.String:
+def check_features(rows: Rows, columns: Sequence[Column], positions: Positions, refuse: bool) -> list[str]:
+    """Refuse bare numbers among several units, and then do as ``check_categories`` does."""
+    if (frame := as_frame(rows)) is None:
+        return []
+    require_clear_units(frame, columns, positions)
+    return check_categories(frame, columns, positions, refuse)
+
+
+def require_clear_units(frame: pl.DataFrame, columns: Sequence[Column], positions: Positions) -> None:
+    for column in columns:
+        if column.kind == "number" and (typed := frame[column.name]).dtype == pl.String:
             common_unit(typed, read_quantities(typed, column.decimal), positions, None, "")
 
 

@@ -16,7 +16,7 @@ from askwise.data.dataset import FitParams
 from askwise.data.matching import Matcher
 from askwise.data.observations import Observations, any_failed, any_labelled
 from askwise.data.targets import read_targets
-from askwise.features.misfits import check_categories, require_clear_units
+from askwise.features.misfits import check_features
 from askwise.io import cells
 from askwise.io.frames import column_names, without_columns
 from askwise.io.rows import count_rows, join_rows, take_entries
@@ -58,8 +58,7 @@ def load_problem(
         is_tried = any_labelled(observations) | any_failed(observations)
         known = opened.describe(rows, is_tried, own_model=reads == "rows" and not is_text)
     if schema is None and known and not reading.confirm:
-        require_clear_units(rows, known, positions)
-        opened.notes.extend(check_categories(rows, known, positions, refuse=is_text))
+        opened.notes.extend(check_features(rows, known, positions, refuse=is_text))
     problem = Problem(rows, observations, known or [], hidden, FitParams.read(modelling.fit_params, len(opened)))
     if len(excerpt) < len(opened):
         problem = replace(problem, store=opened.store, store_positions=positions, params=problem.params.take(positions))

@@ -16,6 +16,7 @@ from askwise.data.columns import Column
 from askwise.data.matching import canonical
 from askwise.data.qualifiers import find_qualifiers
 from askwise.data.targets import read_target
+from askwise.features.misfits import check_features
 from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
@@ -52,6 +53,8 @@ class Layout(Storable):
         roles = stated_roles(reading, head.columns, names) | find_qualifiers(head, names).roles
         plain = with_plain_numbers(head, roles, reading.decimal)
         columns = describe_first_rows(plain, reading, roles, names, folder)
+        if not reading.confirm:
+            check_features(plain, columns, np.arange(plain.height), refuse=True)
         featurizer = StreamFeaturizer.fit(plain, columns)
         return cls(names, roles, columns, featurizer, reading.decimal, reading.non_numeric, list(reading.classes))
 
