@@ -48,7 +48,7 @@ def test_an_ordinary_assay_column_needs_no_option():
         ("y", ["1.2×10⁻³", "4.5 x 10^2", "−3.5"], [1.2e-3, 450, -3.5]),  # noqa: RUF001
         ("y", ["8,5 ± 0,2 °C", "9,25 °C"], [8.5, 9.25]),
         ("y", ["40.3 (±1.2)", "41.5 +/- 2 (n=3)", "39.1*"], [40.3, 41.5, 39.1]),
-        ("y", ["3.5 widgets", "1.5 widget"], [3.5, 1.5]),
+        ("y", ["3.5 widgets", "2.5 widgets", "1.5 widget"], [3.5, 2.5, 1.5]),
         ("y", ["86", "12%", ">95 %", "43.5"], [86, 12, 95, 43.5]),
         ("y", ["0.86", "0.4", "0.55", "43%", ">95%"], [0.86, 0.4, 0.55, 0.43, 0.95]),
         ("impurity (%)", ["0.1", "0.3", "0.8", "0.5%"], [0.1, 0.3, 0.8, 0.5]),
@@ -219,10 +219,12 @@ def test_tags_are_picked_for_and_told(cli, rng):
     pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "tags": truth[:40] + [None] * 40}).write_csv("t.csv")
     table = cli("predict t.csv -t tags --model linear").table[40:]
     assert np.mean((table["askwise_prediction_tags=hot"] == "yes").to_numpy() == (x[40:, 0] > 0.5)) > 0.85
+    assert cli("pick t.csv -t tags -n 3 --model linear").table["tags"].null_count() == 3
     campaign = askwise.Campaign.new("c.db", Path("t.csv"), "tags", model="linear")
     batch = campaign.ask(6)
     assert batch["askwise_prediction_tags=wet"].null_count() == 0
     assert campaign.tell(batch.with_columns(tags=pl.Series(truth).gather(batch["askwise_row"] - 1))).new == 6
+    assert cli("campaign tell c.db --row 80 --value hot|#REF!").refused("errors")
     assert cli("campaign status c.db").status == cli("campaign report c.db").status == 0
 
 
@@ -262,3 +264,45 @@ def test_a_stream_reads_words_and_units_as_a_table_does(cli):
     pl.DataFrame({"x": np.arange(60) / 7, "y": [*y, "trace"]}).write_csv("t.csv")
     table = cli("stream t.csv -t y --budget 1 --means trace=59.5nM").table
     assert table["askwise_value"].cast(float).to_list() == pytest.approx(np.arange(60) + 0.5, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "values"),
+    [
+        ("eluent", ["50:50", "70:30", "90:10"], [NAN] * 3),
+        ("RT (min)", ["4:30", "2.5"], [4.5, 2.5]),
+        ("stop", ["9:30", "10:00"], [9.5, 10]),
+        ("ic50_nm", ["20", "1 µM"], [20, 1_000]),
+        ("hours", ["2", "30 min"], [2, 0.5]),
+    ],
+)
+def test_a_columns_name_says_what_its_cells_are(name, column, values):
+    assert cells.numbers(pl.Series(name, column)) == pytest.approx(values, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        (["20.5", "4000", ">10 µM"], "may not be in the same"),
+        (["400.5", "4000", "0.05 µM"], "may not be in the same"),
+        (["cat", "dog", "pending"], "may be no result"),
+        (["cat", "dog", "cat; unsure"], "--task tags"),
+    ],
+)
+def test_one_odd_cell_does_not_change_a_whole_column(column, words):
+    with pytest.raises(InputError, match=words):
+        target(*column)
+
+
+def test_classes_that_look_like_something_else_stay_classes():
+    assert len(target("1A", "1B", "2A", "2B").classes) == 4
+    assert len(target("done", "withdrawn").classes) == 2
+    with pytest.raises(InputError, match="#REF!"):
+        target("good", "bad", "#REF!", confirm=True)
+
+
+def test_a_column_called_unit_may_be_a_feature_and_a_word_among_signs_is_asked_about(cli):
+    TABLE.with_columns(unit=pl.Series(["north", "south"] * 60)).write_csv("t.csv")
+    assert "solvent, unit." in cli(PICK).err
+    TABLE.with_columns(relation=pl.Series(["ND", ">", *"=" * 118])).write_csv("t.csv")
+    assert cli(PICK).refused("'ND ", "data row 1")

@@ -140,3 +140,22 @@ def test_replicates_and_chance_give_nothing_away(rng):
     X = np.repeat(rng.normal(size=(12, 30)), 5, axis=0)
     y = np.repeat(rng.normal(size=12), 5) + rng.normal(size=60) / 100
     assert "--ignore" not in " ".join(askwise.fit(X, y, "linear").notes)
+
+
+@pytest.mark.parametrize("placeholder", [-1.0, 0.0, 9_999.0])
+def test_a_result_is_no_feature_whatever_stands_in_for_it(rng, placeholder):
+    y = np.where(np.arange(100) < 40, rng.uniform(4, 8, 100), np.nan)
+    replicate = np.append(np.nan_to_num(y, nan=placeholder)[:-1], 5.5)
+    learner = askwise.fit(pl.DataFrame({"again": replicate, "x": rng.normal(size=100)}), y, "linear")
+    assert [column.name for column in learner.columns if column.kind] == ["x"]
+
+
+def test_a_table_with_a_column_of_vectors_is_searched_for_leaks(rng):
+    y = np.where(np.arange(30) < 20, rng.normal(size=30), np.nan)
+    table = pl.DataFrame(
+        {
+            "grid": ["[2, 2, 2]", "[4, 4, 4]", "[4, 4, 1]"] * 10,
+            "twice": 2 * np.nan_to_num(y) + rng.normal(size=30) * np.isnan(y),
+        }
+    )
+    assert any("'twice'" in note for note in askwise.fit(table, y, "linear").notes)

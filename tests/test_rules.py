@@ -69,8 +69,8 @@ def verdict(rule, table=TABLE, **options):
         ("not mw>500", "ynyy??"),
         ("mw>=500", "nyny?y"),
         ("mw<100", "nnyn?n"),
-        ("mw=500", "nnnyn?"),
-        ('mw=">500"', "nynnnn"),
+        ("mw=500", "nnny??"),
+        ('mw=">500"', "nynn?n"),
         ("tags=nut", "y?nnn?"),
         ("tags has nut", "yynnnn"),
         ("a>0 and not tags has soy|egg", "ynnnyy"),
@@ -298,3 +298,19 @@ def test_a_required_class_is_checked_and_sought():
     assert askwise.pick(table, "y", 8, "linear", exclude="y=boils").picked["heat"].max() <= 75
     with pytest.raises(InputError, match="nearest is 'boils'"):
         askwise.pick(table, "y", 8, "linear", require="y!=boil")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "rule", "left"),
+    [
+        ("hazard", ["explosive", "explosive, toxic", "toxic"], "hazard has explosive", {"toxic"}),
+        ("made of", ["Pb", "PbTiO3", "Pt"], "made of has Pb", {"Pt"}),
+        ("approved", ["no", "No", "NO", "tbd", "yes"], "approved=no", {"yes"}),
+        ("solvent", ["CH2Cl2", "CH2CL2", "THF"], "solvent=CH2Cl2", {"THF"}),
+        ("load", ["0.02", "0.05", "0.5", "0.75", "30%"], "load>40%", {"0.02", "0.05", "30%"}),
+        ("made date", ["45306", "45500"], "made date>=2024-03-01", {"45306"}),
+    ],
+)
+def test_an_excluded_value_does_not_pass_in_another_spelling(name, values, rule, left):
+    table = pl.DataFrame({name: values * 4, "x": np.arange(4 * len(values)) / 7})
+    assert set(askwise.pick(table, None, 100, exclude=rule, confirm=True).picked[name]) == left

@@ -17,6 +17,7 @@ from samples import recipes
 import askwise
 from askwise.data.targets import read_target
 from askwise.io import cells
+from askwise.io.dates import read_dates
 from askwise.io.reading import read_table
 from askwise.io.writing import write_table
 
@@ -98,7 +99,7 @@ def test_a_workbook_is_found_on_its_sheet_with_every_digit(tmp_path):
         sheet.write_row(4, 1, [8, None, ">1e-5"])
     table = read_table(path, ["ic50"])
     assert table["id", "IC50"].rows() == [("007", "1.25e-10"), ("8", ">1e-5")]
-    assert cells.dates(table["day"])[0] == datetime.datetime(2024, 2, 1)
+    assert read_dates(table["day"])[0] == datetime.datetime(2024, 2, 1)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,7 @@ def test_numbers_read_back_in_either_convention(value):
 )
 def test_dates_are_read_in_common_forms(form):
     days = [datetime.datetime(2024, 2, 1), datetime.datetime(2024, 12, 25)]
-    assert cells.dates(pl.Series([*(day.strftime(form) for day in days), "n/a"])).to_list() == [*days, None]
+    assert read_dates(pl.Series([*(day.strftime(form) for day in days), "n/a"])).to_list() == [*days, None]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx", "t.parquet"])

@@ -201,3 +201,17 @@ def test_the_teacher_and_its_children_end_at_once(cli, ctrl_c, how):
 def test_a_command_as_windows_writes_it_loses_its_quotes_and_keeps_its_backslashes(words):
     assert split_command(subprocess.list2cmdline(words), is_windows=True) == words
     assert split_command(r"'C:\a b\run.exe' -x", is_windows=True) == [r"C:\a b\run.exe", "-x"]
+
+
+def test_an_answer_before_a_crash_is_a_failure_and_an_outage_of_nulls_ends_the_run(cli):
+    Path("once.py").write_text(
+        "import json, sys\nx = json.loads(input())['x']\nprint(x, flush=True)\nsys.exit(x > 1.2)"
+    )
+    campaign = Campaign.new("c.db", {"x": [0.5, 0.75, 1.0, 1.25]}, "y", task="regression", model="linear")
+    campaign.run(f"{sys.executable} -S once.py", budget=4)
+    assert [own.row for own in campaign.results() if own.failed] == [4]
+    calls = iter(range(1_000))
+    other = Campaign.new("d.db", {"x": [row / 7 for row in range(80)]}, "y", task="regression", model="linear")
+    with pytest.raises(AskwiseError, match="the run stops"):
+        other.run(lambda position, row: row["x"] if next(calls) < 8 else None, budget=60)
+    assert other.status().counts["failed"] == 0

@@ -224,3 +224,80 @@ def test_a_campaign_agrees_with_a_plain_dictionary(tmp_path_factory, steps):
         table = own.export()
         assert {name: table.filter(id=name)["y"].drop_nulls().to_list() for name in held} == held
         assert set(table.filter(askwise_state="pending")["id"]) == pending
+
+
+def test_a_run_whose_settings_are_corrected_keeps_one_result(campaign):
+    batch = filled(campaign.ask(2))
+    campaign.tell(batch)
+    for dose in "7", "8":
+        campaign.tell(edited(batch, "dose", dose), as_run=True)
+    told = campaign.export().filter(pl.col("askwise_round") == 1)
+    assert sorted(told["dose"]) == sorted(["8", batch["dose"][1]])
+    campaign.tell(batch, correction=True)
+    assert sorted(campaign.export().filter(pl.col("askwise_round") == 1)["dose"]) == sorted(batch["dose"])
+
+
+def test_a_controls_old_value_in_an_export_is_not_its_new_one(cli):
+    campaign = Campaign.new("c.db", TABLE, "yield", id="sample", controls="001", model="linear")
+    campaign.ask(4)
+    assert campaign.tell(campaign.export()).known == 40
+    assert len(campaign.pending()) == 4
+    assert campaign.tell(TABLE[0]["sample", "yield"]).replicates == 1
+
+
+def test_a_result_finds_its_row_on_a_fine_grid_that_has_moved(cli):
+    grid = pl.DataFrame({"wave": [f"{1550.31 + step / 100:.2f}" for step in range(30)]})
+    grid[2:].write_csv("t.csv")
+    batch = cli(PICK).table.with_columns(pl.col("wave").alias("yield"))
+    batch.write_csv("b.csv")
+    grid.write_csv("t.csv")
+    table = cli("predict t.csv -t yield --model linear --results b.csv").table.drop_nulls("yield")
+    assert table["wave"].to_list() == table["yield"].to_list() == sorted(batch["wave"])
+
+
+def test_a_workbooks_numbers_are_not_read_with_a_decimal_comma(cli):
+    campaign = Campaign.new("c.db", TABLE.drop("yield"), "y", id="sample", decimal="comma")
+    with xlsxwriter.Workbook("r.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["sample", "y"], ["001", 1.875], ["002", "2,125"]]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_row(3, 0, ["003", 3], book.add_format({"num_format": '">"0.0" nM"'}))
+    campaign.tell("r.xlsx")
+    assert [(own.number, own.bound) for own in campaign.results()] == [(1.875, None), (2.125, None), (3, ">")]
+
+
+def test_units_under_the_header_and_in_later_files_keep_the_first_scale(cli):
+    def write(name, unit, rows):
+        lines = [f"S{row},{row / 3:.2f},{value}" for row, value in rows]
+        Path(name).write_text("\n".join(["id,x,y", f",mm,{unit}", *lines]))
+
+    write("t.csv", "nM", [(row, 100.5 + row if row < 3 else "") for row in range(12)])
+    write("r.csv", "uM", [(row, 0.2 + row / 100) for row in range(3, 9)])
+    assert "are in nM" in cli("predict t.csv -t y --model linear --results r.csv").err
+    cli("campaign new c.db t.csv -t y --id id")
+    cli("campaign tell c.db r.csv")
+    assert Campaign("c.db").results()[-1].number == 280
+
+
+def test_a_fraction_among_percentages_and_a_line_of_words_are_not_lost(cli):
+    campaign = Campaign.new("c.db", TABLE.with_columns(pl.col("yield") + "%"), "yield", id="sample")
+    with pytest.raises(InputError, match="may be fractions"):
+        campaign.tell("050", 0.55)
+    table = pl.DataFrame({"id": [f"S{row}" for row in range(9)], "x": np.arange(9) / 3})
+    two = Campaign.new("d.db", table, ["a", "b"], id="id")
+    Path("r.csv").write_text("id,a,b\nS0,failed,failed\n" + "".join(f"S{row},{row}.5,1.{row}\n" for row in range(1, 7)))
+    assert two.tell("r.csv").failures == 2
+
+
+def test_a_teacher_gets_a_cell_with_a_unit_as_it_was_typed(cli):
+    times, seen = ["30 min", "2 h", "45 min", "1 h"], []
+    campaign = Campaign.new("c.db", {"time": times, "x": ["1,5", "2,5", "3,5", "4,5"]}, "y", model="linear")
+    campaign.run(lambda position, row: seen.append((row["time"], row["x"])) or row["x"], budget=4)
+    assert sorted(seen) == sorted(zip(times, [1.5, 2.5, 3.5, 4.5], strict=True))
+
+
+def test_a_cost_that_is_first_named_at_ask_is_no_feature(cli):
+    early, late = (
+        Campaign.new(name, TABLE, "yield", model="gp", cost=cost) for name, cost in (("a", "dose"), ("b", None))
+    )
+    assert early.ask(6)["askwise_row"].equals(late.ask(6, cost="dose")["askwise_row"])

@@ -39,6 +39,7 @@ from askwise.surrogates.given import GivenPredictions
 from askwise.surrogates.surrogate import Surrogate
 
 _LEAST_TYPICAL_ROWS = 200
+_UNLIKELY = 0.02
 _FAILURES_NOTE = "Measurements fail more in some places than in others, so candidates there count for less."
 
 
@@ -114,6 +115,12 @@ def _pick_by(
     picked, failing = proposal.points, [_FAILURES_NOTE] if feasibility.failures else []
     weighed = [own.name for own in fitted.targets] if method.weighs_constraints else None
     ruled = rule_notes(problem, rules, proposal.removed, weighed)
+    if conditions and (doubtful := int(np.sum(Feasibility(None, conditions).of(picked, fitted) < _UNLIKELY))):
+        ruled = [
+            *ruled,
+            f"{doubtful:,} of the picks will almost surely break a rule on a target. Ask for fewer rows, or add "
+            "candidates.",
+        ]
     prediction, uncertainty, outlooks = _expectations(model, proposal)
     return Batch(
         picked.positions,

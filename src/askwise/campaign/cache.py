@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from askwise.campaign.history import History
-from askwise.campaign.ledger import Ledger, transaction
+from askwise.campaign.ledger import Ledger, damaged_if, transaction
 from askwise.campaign.settings import Settings
 from askwise.campaign.state import State, Table
 
@@ -41,10 +41,11 @@ class Cache:
                 return self._read(own, with_table)
         state, mark = self._kept, ledger.mark()
         if state is None or state.history.mark != mark:
-            settings = Settings.from_stored(mark.settings)
-            if state is None or not ledger.continues(state.history.mark):
-                state = State(History(settings), Table(settings.reading.id))
-            state = State(state.history.after(ledger.entries(state.history.mark), settings, mark), state.table)
+            with damaged_if(LookupError, TypeError, ValueError):
+                settings = Settings.from_stored(mark.settings)
+                if state is None or not ledger.continues(state.history.mark):
+                    state = State(History(settings), Table(settings.reading.id))
+                state = State(state.history.after(ledger.entries(state.history.mark), settings, mark), state.table)
         if with_table and len(parts := state.table.parts) < len(mark.parts):
             state = State(state.history, replace(state.table, parts=(*parts, *ledger.parts(len(parts)))))
         if not ledger.has_written:  # or it may yet be rolled back

@@ -16,7 +16,7 @@ from askwise.campaign.creation import create_campaign
 from askwise.campaign.events import round_events
 from askwise.campaign.ledger import Event, Ledger
 from askwise.campaign.loop import run_campaign
-from askwise.campaign.new_rows import add_sheet, store_as_run
+from askwise.campaign.new_rows import add_sheet, store_as_run, superseded
 from askwise.campaign.options import RunRequest
 from askwise.campaign.progress import status_of
 from askwise.campaign.records import Ask, Receipt, Result, Round
@@ -30,6 +30,7 @@ from askwise.campaign.tables import check_batch_file, exported, round_table, wri
 from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.executor import one_thread, using_workers
 from askwise.core.options import FIXED_AT_NEW, BatchRequest, Compute, Modelling, Reading, with_options
+from askwise.data.classes import TAGS
 from askwise.data.conditions import named_rows
 from askwise.io.writing import check_destination, write_table
 from askwise.learner import Learner
@@ -167,7 +168,9 @@ class Campaign:
                 else read_values(state, results, value, round, reading)
             )
             lines = store_as_run(ledger, state, sheet) if sheet.edits else sheet.lines
-            events, receipt = result_events(self._cache.history(ledger), replace(lines, correction=correction))
+            lines, history = replace(lines, correction=correction), self._cache.history(ledger)
+            events, receipt = result_events(history, lines)
+            events += superseded(history, lines, sheet.edits) if history.as_run and lines.is_sheet else []
             if value is not ... and not (events or receipt.known):
                 raise InputError(
                     f"The row {results!r} has no result to withdraw."
@@ -298,7 +301,7 @@ class Campaign:
             reading=replace(state.settings.reading, means={**state.settings.reading.means, **(means or {})}),
         )
         if task is not None:
-            require_choice("task", task, ("regression", "classification"))
+            require_choice("task", task, ("regression", "classification", TAGS))
             settings = replace(settings, tasks=dict.fromkeys(settings.targets, task))
         ledger.set(settings.stored())
         state = self._cache.state(ledger)

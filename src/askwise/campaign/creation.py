@@ -18,12 +18,15 @@ from askwise.campaign.settings import Settings
 from askwise.campaign.sheets import frame_or_path
 from askwise.core.errors import InputError, require_choice
 from askwise.core.options import BatchRequest, Modelling, Reading
+from askwise.core.progress import notify
+from askwise.data.classes import TAGS
 from askwise.data.conditions import named_rows
 from askwise.features.numbering import require_one_parent
 from askwise.io.headers import find_column
 from askwise.io.writing import check_destination
 from askwise.problem.loader import load_problem
 from askwise.problem.opening import Files
+from askwise.problem.problem import Problem
 from askwise.problem.stated import find_all
 from askwise.surrogates.catalogue import SURROGATES
 
@@ -62,11 +65,7 @@ def create_campaign(
     settings = Settings(
         name=uuid.uuid4().hex,
         targets=tuple(targets),
-        tasks={
-            own.name: reading.task or own.task
-            for own in problem.observations
-            if own.name in targets and (reading.task or own.labelled.sum() >= _LABELS_THAT_SETTLE_A_TASK)
-        },
+        tasks={name: task for name in targets if (task := reading.task or _evident_task(problem, name))},
         columns=tuple(problem.columns),
         reading=reading,
         goal=request.goal,
@@ -79,3 +78,12 @@ def create_campaign(
     with transaction(path, creates=True) as ledger:
         ledger.set(settings.stored())
         store_rows(ledger, Cache(path).history(ledger), Part(problem.typed, problem.rows), 0, file.name, reading)
+    for note in (*problem.notes, *(note for own in problem.observations for note in own.notes)):
+        notify(note)
+
+
+def _evident_task(problem: Problem, target: str) -> str | None:
+    own = next((own for own in problem.observations if own.name == target), None)
+    if own is None:  # each of its tags has become a target
+        return TAGS
+    return own.task if own.labelled.sum() >= _LABELS_THAT_SETTLE_A_TASK else None

@@ -62,25 +62,29 @@ class History:
         return later
 
     def answers(self, target: str) -> pl.DataFrame:
-        """Return the results that are not failures. Only later ones show whether a first ``failed`` was a class."""
+        """Return the results that are not failures."""
         frame = self.frames[target]
         if not frame["number"].has_nulls():
             return frame
-        words, is_word = frame["value"], frame["number"].is_null().to_numpy()
-        says_failed, typed = matches(words, FAILED), read_quantities(words.set(pl.Series(~is_word), None))
-        is_answer, task = ~frame["failed"].to_numpy(), self.settings.tasks.get(target)
-        is_class = is_word & is_answer & ~says_failed & (typed.sides == 0)
-        if task != "classification" and not is_class.any() and (task or frame["bound"].null_count() > is_word.sum()):
-            signs = pl.Series(np.array(["", ">", "<"])[typed.sides.astype(int)]).replace("", None)
-            frame = frame.with_columns(
-                pl.col("number").fill_null(pl.Series(typed.values, nan_to_null=True)), pl.col("bound").fill_null(signs)
-            )
-            return frame.filter(is_answer & ~(is_word & says_failed))
-        return frame.filter(is_answer | (says_failed & is_class.any() & is_word.all()))
+        is_word, is_answer = frame["number"].is_null().to_numpy(), ~frame["failed"].to_numpy()
+        says_failed = is_word & matches(frame["value"], FAILED)
+        bounds = read_quantities(frame["value"].set(pl.Series(~is_word), None))
+        is_class = is_word & is_answer & ~says_failed & (bounds.sides == 0)
+        if is_class.any():
+            # A "failed" that came before any other word was a class, though nothing showed that yet.
+            return frame.filter(is_answer | (says_failed & (np.cumsum(is_class) == 0) & is_word.all()))
+        task, has_exact = self.settings.task(target), (~is_word & frame["bound"].is_null().to_numpy()).any()
+        if task == "regression" or (task is None and has_exact):
+            # 0.3 stored a first "failed" or ">100" as a class.
+            signs = pl.Series(np.select([bounds.sides < 0, bounds.sides > 0], ["<", ">"], "")).replace("", None)
+            numbers = pl.Series(bounds.values, nan_to_null=True)
+            frame = frame.with_columns(pl.col("number").fill_null(numbers), pl.col("bound").fill_null(signs))
+            return frame.filter(is_answer & ~says_failed)
+        return frame.filter(is_answer)
 
     def observations(self, target: str) -> Observations:
         """Return an observation for each of the ``answers``."""
-        answers, task = self.answers(target), self.settings.tasks.get(target)
+        answers, task = self.answers(target), self.settings.task(target)
         as_numbers = task != "classification" and not answers["number"].has_nulls()
         task = task or ("regression" if answers["bound"].count() else None)
         read = read_target(answers["number"], target, task) if as_numbers else None

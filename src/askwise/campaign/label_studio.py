@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import polars as pl
 
+from askwise.campaign.lines import ROUND_COLUMN
 from askwise.campaign.records import Ask
-from askwise.campaign.results import ROUND_COLUMN
 from askwise.campaign.state import State
 from askwise.core.errors import InputError, listed
 from askwise.io.headers import OWN_PREFIX, ROW_COLUMN

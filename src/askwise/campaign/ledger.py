@@ -85,7 +85,7 @@ class Ledger:
         return self._db.total_changes > 0
 
     def mark(self) -> Mark:
-        with _damaged_if(ValueError, TypeError):
+        with damaged_if(ValueError, TypeError):
             settings = {name: json.loads(value) for name, value in self._db.execute("SELECT name, value FROM settings")}
         (events,) = self._db.execute("SELECT coalesce(max(event), 0) FROM events").fetchone()
         parts = self._db.execute("SELECT length(typed), length(rewritten) FROM parts ORDER BY part").fetchall()
@@ -116,7 +116,7 @@ class Ledger:
         found = self._db.execute("SELECT * FROM events WHERE event > ? ORDER BY event", (first,)).fetchall()
         if any(own[0] != number or own[2] is None for number, own in enumerate(found, first + 1)):
             raise sqlite3.DatabaseError("some of its events are missing")
-        with _damaged_if(ValueError):
+        with damaged_if(ValueError):
             return [
                 Entry(number, time, Event._make((*fields, details and json.loads(details))))
                 for number, time, *fields, details in found
@@ -132,7 +132,7 @@ class Ledger:
         for own, rewritten in self._db.execute(
             "SELECT typed, rewritten FROM parts WHERE part > ? ORDER BY part", (first,)
         ):
-            with _damaged_if(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            with damaged_if(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
                 typed = with_usual_types(pl.read_parquet(own))
                 part = Part(typed, typed.with_columns(pl.read_parquet(rewritten)) if rewritten else typed)
             yield part
@@ -179,7 +179,7 @@ def transaction(path: Path, writes: bool = False, creates: bool = False, checks:
 
 
 @contextmanager
-def _damaged_if(*errors: type[BaseException]) -> Iterator[None]:
+def damaged_if(*errors: type[BaseException]) -> Iterator[None]:
     try:
         yield
     except errors as error:

@@ -1,6 +1,7 @@
 """Lines of results, and what each of their cells says, given what the campaign knows already."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,13 +10,16 @@ from askwise.campaign.events import answer_details
 from askwise.campaign.history import History
 from askwise.campaign.ledger import Event
 from askwise.core.options import Reading
-from askwise.core.types import Positions
-from askwise.data.classes import declared_classes, read_classes, require_known_classes, split_tags
+from askwise.core.types import Mask, Positions
+from askwise.data.classes import NO_TAG, TAGS, as_tags, read_classes, require_known_classes, require_known_tags
+from askwise.data.matching import canonical
 from askwise.data.measurements import FAILED, Glossary, matches, read_measurements
 from askwise.data.targets import are_numbers, read_target
 from askwise.io import cells
+from askwise.io.headers import OWN_PREFIX
 from askwise.io.numerals import numerals
 
+ROUND_COLUMN, CORRECTION_COLUMN = OWN_PREFIX + "round", OWN_PREFIX + "correction"
 _CONTEXT_ANSWERS = 200
 
 
@@ -35,6 +39,22 @@ class Lines:
         usual = history.settings.reading
         return Glossary(self.reading.non_numeric or usual.non_numeric, {**usual.means, **self.reading.means})
 
+    def rounds(self, history: History) -> list[int | None]:
+        """Return the round that each line states, if its row was asked for in that round."""
+        stated = (
+            numerals(self.plain[ROUND_COLUMN]).tolist() if ROUND_COLUMN in self.plain else [None] * self.plain.height
+        )
+        asks = map(history.asks.get, zip((self.positions + 1).tolist(), stated, strict=True))
+        return [ask.round if ask else None for ask in asks]
+
+    @cached_property
+    def is_marked(self) -> Mask:
+        """Find the lines that are marked as corrections."""
+        if CORRECTION_COLUMN not in self.plain:
+            return np.zeros(self.plain.height, dtype=bool)
+        marks = canonical(self.plain[CORRECTION_COLUMN]).str.to_lowercase()
+        return ~marks.is_in(["", "0.0", "no", "n", "false"]).to_numpy()
+
     @property
     def origin(self) -> Positions | None:
         """The positions by which messages name the lines."""
@@ -44,9 +64,7 @@ class Lines:
 def read_results(history: History, lines: Lines, target: str) -> dict[int, Event]:
     """Return the result in each line that has one."""
     text, earlier = cells.stripped(lines.plain[target]), history.answers(target)
-    task = history.settings.tasks.get(target) or (
-        "classification" if declared_classes(history.settings.reading.classes) else None
-    )
+    task = history.settings.task(target)
     has_numbers = earlier["number"].count() > earlier["bound"].count() and not earlier["number"].has_nulls()
     context = pl.concat([lines.glossary(history).translated(text), earlier["value"].tail(_CONTEXT_ANSWERS)])
     if task == "regression" or (task is None and (has_numbers or are_numbers(context, from_file=True))):
@@ -75,12 +93,16 @@ def _classes(history: History, lines: Lines, text: pl.Series, may_fail: bool) ->
     target, stated, glossary = text.name, history.settings.reading.classes, lines.glossary(history)
     names = glossary.translated(text) if glossary.means else text
     earlier = history.answers(target)["value"].unique(maintain_order=True).to_list()
-    failed = matches(names, FAILED) & may_fail
-    are_tags = split_tags(pl.concat([names, pl.Series(earlier, dtype=pl.String)]), stated) is not None
-    kept = [*stated, *earlier, *["none", "None"] * are_tags]
+    failed = (matches(names, FAILED) & may_fail) | glossary.calls_failed(text)
+    are_tags = history.settings.tasks.get(target) == TAGS
+    kept = [*stated, *earlier, *((NO_TAG, NO_TAG.title()) if are_tags else ())]
     read = read_classes(names, names.to_numpy(), cells.is_missing(names).to_numpy() | failed, True, kept)
-    if not (lines.reading.confirm or are_tags):
-        require_known_classes(names, read.labelled, stated, lines.origin, earlier)
+    labels = names.set(pl.Series(~read.labelled), None)
+    if are_tags:
+        known = as_tags(pl.Series(earlier, dtype=pl.String)).explode().drop_nulls().unique().to_list()
+        require_known_tags(as_tags(labels), lines.origin, stated, lines.reading.confirm, known)
+    else:
+        require_known_classes(labels, lines.origin, stated, lines.reading.confirm, earlier)
     typed, numbers = cells.stripped(lines.typed[target]).zip_with(names.eq_missing(text), names), numerals(names)
     return {
         line: Event(

@@ -83,8 +83,8 @@ def _answered(state: State) -> list[tuple[int, int]]:
 
 def _questions(cache: Cache, state: State, asks: list[tuple[int, int]]) -> list[Question]:
     settings, targets = state.settings, list(state.settings.targets)
-    table = questions_for(state.table.plain[[row - 1 for row, _ in asks]], list(settings.columns), targets)
-    task = next(iter(settings.tasks.values()), None)
+    table = questions_for(state.table.plain[[row - 1 for row, _ in asks]], state.columns, targets)
+    task = settings.task(targets[0])
     return [
         Question(row, question_of(table, place), targets, task, partial(_record, cache, targets, row, round))
         for place, (row, round) in enumerate(asks)

@@ -1,6 +1,8 @@
 """Rows that join a campaign: more candidates, and runs that were made with other settings than those asked for."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,20 +13,19 @@ from askwise.campaign.history import History
 from askwise.campaign.ledger import Event, Ledger, Part
 from askwise.campaign.lines import Lines
 from askwise.campaign.records import Receipt
-from askwise.campaign.results import ROUND_COLUMN, result_events
+from askwise.campaign.results import result_events
 from askwise.campaign.sheets import Sheet, frame_or_path, read_table_for
 from askwise.campaign.state import State
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
 from askwise.core.types import Mask
 from askwise.data.matching import canonical, find_ids
-from askwise.data.qualifiers import find_qualifiers
+from askwise.data.qualifiers import Qualifiers
 from askwise.features.kinds.catalogue import read_column
-from askwise.features.misfits import check_categories, require_clear_units
+from askwise.features.misfits import check_categories, require_known_units
 from askwise.features.numbering import require_one_parent
 from askwise.io import cells
 from askwise.io.headers import without_own
-from askwise.io.numerals import numerals
 from askwise.io.rows import join_rows
 from askwise.problem.results import Returned, written
 
@@ -64,15 +65,15 @@ def _require_readable(state: State, plain: pl.DataFrame, reading: Reading) -> No
     """What cannot be read must not get into a file from which nothing leaves."""
     for column in (column for column in state.columns if column.kind):
         read_column(column, plain[column.name])
-    require_one_parent(whole := join_rows([state.table.plain, plain]), state.columns)
+    require_one_parent(join_rows([state.table.plain, plain]), state.columns)
     if not reading.confirm:
-        require_clear_units(whole, state.columns, np.arange(whole.height))
+        require_known_units(plain, state.columns)
         names = [replace(c, kind="category") if c.role == "constant" else c for c in state.columns]
         check_categories(plain, names, np.arange(plain.height), refuse=True, earlier=state.table.plain)
 
 
-def _has_cells(state: State, plain: pl.DataFrame) -> Mask:
-    if not (keys := [name for name in state.matcher.settings if name in plain]):
+def _has_cells(state: State, plain: pl.DataFrame, *more: str) -> Mask:
+    if not (keys := [name for name in dict.fromkeys([*state.matcher.settings, *more]) if name in plain]):
         return np.zeros(plain.height, dtype=bool)
     old, new = (pl.DataFrame([canonical(own[name]) for name in keys]) for own in (state.table.plain, plain))
     return new.hash_rows().is_in(old.hash_rows().implode()).to_numpy()
@@ -81,12 +82,14 @@ def _has_cells(state: State, plain: pl.DataFrame) -> Mask:
 def _has_id(state: State, sheet: Returned) -> Mask:
     """An id that is only like a known one, as 2.10 is like 2.1, is new unless the row's cells agree too."""
     held, told = (cells.stripped(own[state.table.identifier or ""]) for own in (state.table.plain, sheet.plain))
-    found = find_ids(held, told)
+    # Where ids repeat, a line that is no exact copy is compared with the first row of its id.
+    is_copy = _has_cells(state, sheet.plain, held.name)
+    found = [[] if copy else rows[:1] for rows, copy in zip(find_ids(held, told), is_copy, strict=True)]
     lines, positions = (
         np.array([(line, row) for line, rows in enumerate(found) for row in rows], np.intp).reshape(-1, 2).T
     )
     differing = state.matcher.differences(sheet.plain[lines], positions)
-    is_known = np.isin(np.arange(len(told)), np.delete(lines, list(differing)))
+    is_known = np.isin(np.arange(len(told)), np.delete(lines, list(differing))) | is_copy
     is_exact = told.is_in(held.implode()).fill_null(False).to_numpy()
     # Both spellings in one file are two ids.
     is_known &= is_exact | ~canonical(told).is_in(canonical(told.filter(is_exact)).implode()).to_numpy()
@@ -103,7 +106,7 @@ def _has_id(state: State, sheet: Returned) -> Mask:
 def store_rows(ledger: Ledger, history: History, rows: Part, first: int, source: str, reading: Reading) -> Receipt:
     """The target columns are stored blank, since results are events. ``first`` is the first row's position."""
     targets = history.settings.targets
-    qualifiers = find_qualifiers(rows.typed, targets)
+    qualifiers = Qualifiers.of(history.settings.columns)
     blank = [pl.lit(None, pl.String).alias(name) for name in [*targets, *qualifiers.signs.values()]]
     ledger.add_rows(Part(*(own.with_columns(blank) for own in rows)))
     events, receipt = list[Event](), Receipt()
@@ -129,9 +132,6 @@ def store_as_run(ledger: Ledger, state: State, sheet: Sheet) -> Lines:
             for own, told in ((typed, lines.typed), (plain, lines.plain))
         )
     _require_readable(state, plain, lines.reading)
-    rounds = (
-        numerals(lines.plain[ROUND_COLUMN][edited]) if ROUND_COLUMN in lines.plain else np.full(len(edited), np.nan)
-    )
     positions, new, events = lines.positions.copy(), dict[tuple[Any, ...], int](), list[Event]()
     keys = [
         (int(row), *own)
@@ -139,11 +139,11 @@ def store_as_run(ledger: Ledger, state: State, sheet: Sheet) -> Lines:
             asked, pl.DataFrame([canonical(plain[name]) for name in state.matcher.settings]).rows(), strict=True
         )
     ]
-    for line, key, round in zip(edited, keys, rounds.tolist(), strict=True):
+    rounds = lines.rounds(history)
+    for line, key in zip(edited, keys, strict=True):
         row, positions[line] = key[0] + 1, new.setdefault(key, len(table) + len(new))
-        ask = history.asks.get((row, history.pending.get(row) if np.isnan(round) else round))
-        events.append(as_run_event(row, ask.round if ask else None, int(positions[line]) + 1))
-    rows = Part(*(own[[keys.index(key) for key in new]] for own in (typed, plain)))
+        events.append(as_run_event(row, rounds[line] or history.pending.get(row), int(positions[line]) + 1))
+    rows = Part(*(own[np.unique(positions[edited], return_index=True)[1]] for own in (typed, plain)))
     if identifier := table.identifier:
         ids = [
             f"{own} as run {row + 1}"
@@ -153,3 +153,26 @@ def store_as_run(ledger: Ledger, state: State, sheet: Sheet) -> Lines:
     ledger.add_rows(rows)
     ledger.append(events)
     return replace(lines, positions=positions)
+
+
+def superseded(history: History, lines: Lines, edited: Collection[int]) -> list[Event]:
+    """One run has one row. Take back its result from any other under whose cells it was told before."""
+    asked = {other: row for row, others in history.as_run.items() for other in others}
+    rows, events = (lines.positions + 1).tolist(), dict[tuple[int, int | None, str], Event]()
+    named, rounds = set(rows), lines.rounds(history)
+    for line, row in enumerate(rows):
+        if not (line in edited or lines.correction or lines.is_marked[line]):
+            continue
+        first = asked.get(row, row)
+        others = (other for other in (first, *history.as_run.get(first, ())) if other not in named)
+        for other, target in product(others, (name for name in history.settings.targets if name in lines.plain)):
+            held = history.held.get((other, target), ())
+            # Without a round, the line may be about a further run, unless it is a correction.
+            is_same = (
+                any(own.round == rounds[line] for own in held)
+                if rounds[line]
+                else bool(held and (lines.correction or lines.is_marked[line]))
+            )
+            if is_same and lines.plain[target][line] is not None:
+                events[other, rounds[line], target] = Event("correction", other, rounds[line], target)
+    return list(events.values())

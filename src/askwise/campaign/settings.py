@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from askwise.core.options import Reading
+from askwise.data.classes import TAGS, declared_classes
 from askwise.data.columns import Column
 from askwise.problem.stated import code_columns
 
 _READING = ("id", "group", "classes", "non_numeric", "means", "decimal")
-_COLUMN = ("name", "kind", "role", "decimal", "encoder", "folder")
+_COLUMN = ("name", "kind", "role", "decimal", "encoder", "folder", "unit")
 _PLAIN = ("name", "tasks", "goal", "hit", "cost", "model", "seed")
 
 
@@ -34,6 +35,11 @@ class Settings:
         """The columns whose cells must stay as they were typed."""
         return code_columns({column.name: column.role for column in self.columns if not column.kind})
 
+    def task(self, target: str) -> str | None:
+        """Tags are classes, of which a row may have several."""
+        task = self.tasks.get(target) or ("classification" if declared_classes(self.reading.classes) else None)
+        return "classification" if task == TAGS else task
+
     def stored(self) -> dict[str, Any]:
         return {
             **{name: getattr(self, name) for name in (*_PLAIN, "targets", "controls")},
@@ -45,7 +51,9 @@ class Settings:
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
         return cls(
             targets=tuple(stored["targets"]),
-            columns=tuple(Column(**{name: column[name] for name in _COLUMN}) for column in stored["columns"]),
+            columns=tuple(
+                Column(**{name: column[name] for name in _COLUMN if name in column}) for column in stored["columns"]
+            ),
             reading=Reading.of({name: stored.get(name) for name in _READING}),
             controls=tuple(stored["controls"]),
             **{name: stored[name] for name in _PLAIN},

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,17 @@ import numpy as np
 import polars as pl
 
 from askwise.campaign.label_studio import read_export
-from askwise.campaign.lines import Lines
-from askwise.campaign.results import CORRECTION_COLUMN, ROUND_COLUMN
+from askwise.campaign.lines import CORRECTION_COLUMN, ROUND_COLUMN, Lines
 from askwise.campaign.state import State, Table
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
 from askwise.core.types import Positions
 from askwise.data.matching import canonical
 from askwise.data.measurements import is_known_word
+from askwise.data.qualifiers import Qualifiers
 from askwise.io import cells
 from askwise.io.frames import as_frame, as_series, is_absent
-from askwise.io.headers import ROW_COLUMN, find_column, loose
+from askwise.io.headers import ROW_COLUMN, Sheets, find_column, loose
 from askwise.io.numerals import numerals
 from askwise.problem.results import Returned, has_text, read_returned
 
@@ -52,7 +52,7 @@ def read_sheet(state: State, source: Any, reading: Reading) -> Sheet:
         positions = tasks[ROW_COLUMN].cast(pl.Int64).to_numpy() - 1
         return Sheet(Lines(positions, tasks, tasks, sheet.name, reading=reading), notes, skipped)
     own = read_table_for(state, sheet, reading, notes)
-    own.require_one_of(settings.targets)
+    own = own.as_results(state.table.typed, settings.targets)
     is_filled = has_text(own.plain, settings.targets)
     typed, plain = (
         (own.typed, own.plain) if is_filled.any() or CORRECTION_COLUMN in own.plain else (own.typed[:0], own.plain[:0])
@@ -60,12 +60,13 @@ def read_sheet(state: State, source: Any, reading: Reading) -> Sheet:
     matcher = state.matcher
     positions = matcher.positions(plain, own.path)
     edits = {line: names for line, names in matcher.differences(plain, positions).items() if is_filled[line]}
-    for line in list(edits):
-        # A file is told again as it fills up, and need not be confirmed again.
-        for other in state.history.as_run.get(int(positions[line]) + 1, ()):
-            if line in edits and not matcher.differences(plain[line], np.array([other - 1])):
-                positions[line] = other - 1
-                del edits[line]
+    # A file is told again as it fills up, and need not be confirmed again.
+    pairs = [(line, other - 1) for line in edits for other in state.history.as_run.get(int(positions[line]) + 1, ())]
+    lines, others = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+    differing = matcher.differences(plain[lines], others)
+    for line, other in (pair for place, pair in enumerate(pairs) if place not in differing):
+        positions[line] = other
+        edits.pop(line, None)
     if edits and not reading.as_run:
         raise matcher.disagreement(plain, positions, edits, own.path)
     if ROUND_COLUMN in plain and not any(name in plain and name != matcher.identifier for name in matcher.settings):
@@ -131,7 +132,9 @@ def find_row(table: Table, name: Any) -> int:
 
 def read_table_for(state: State, source: pl.DataFrame | Path, reading: Reading, notes: list[str]) -> Returned:
     settings = state.settings
-    reading = replace(settings.reading, sheet=reading.sheet)
-    own = read_returned(source, state.table.typed, settings.targets, settings.codes, reading, notes)
+    decimal, qualifiers = reading.decimal or settings.reading.decimal, Qualifiers.of(settings.columns)
+    own = read_returned(
+        source, state.table.typed, settings.targets, settings.codes, qualifiers, decimal, Sheets(reading.sheet), notes
+    )
     names = {name: loose(name) for name in own.typed.columns if loose(name) in (ROUND_COLUMN, CORRECTION_COLUMN)}
     return Returned(own.typed.rename(names), own.plain.rename(names), own.path)

@@ -12,13 +12,15 @@ from askwise.campaign.history import History
 from askwise.campaign.ledger import Part
 from askwise.campaign.settings import Settings
 from askwise.core.types import Mask, Positions
-from askwise.data.classes import read_tags, split_tags
+from askwise.data.classes import TAGS, as_tags, read_tags
 from askwise.data.columns import COST, Column
 from askwise.data.duplicates import read_groups
 from askwise.data.matching import Matcher, canonical
+from askwise.features.kinds.number import with_unit
 from askwise.features.roles import Hints, describe_columns
 from askwise.io.decimals import usual_decimal_mark
 from askwise.io.headers import find_column
+from askwise.io.rows import join_rows
 from askwise.problem.problem import Problem
 from askwise.problem.results import key_columns
 from askwise.problem.stated import stated_groups
@@ -33,11 +35,11 @@ class Table:
 
     @cached_property
     def typed(self) -> pl.DataFrame:
-        return pl.concat([part.typed for part in self.parts], how="diagonal_relaxed")
+        return pl.DataFrame(join_rows([part.typed for part in self.parts]))
 
     @cached_property
     def plain(self) -> pl.DataFrame:
-        return pl.concat([part.plain for part in self.parts], how="diagonal_relaxed")
+        return pl.DataFrame(join_rows([part.plain for part in self.parts]))
 
     @cached_property
     def ids(self) -> pl.Series:
@@ -69,7 +71,8 @@ class State:
         names = [c.name for c in columns if c.role == "constant"] if len(self.table.parts) > 1 else []
         varied = [name for name in names if canonical(plain[name].drop_nulls().unique()).n_unique() > 1]
         found = describe_columns(plain.select(varied), np.ones(plain.height, dtype=bool), Hints(are_features=True))
-        return [next((own for own in found if own.name == column.name), column) for column in columns]
+        first = self.table.parts[0].plain
+        return [next((own for own in found if own.name == c.name), with_unit(c, first[c.name])) for c in columns]
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -105,11 +108,8 @@ class State:
         group, targets = None if groups is None else read_groups(groups, plain.height), []
         for name, positions in places.items():
             own, failed = history.observations(name), np.pad(self.failed(name), (0, len(copied)))
-            tags = (
-                split_tags(history.answers(name)["value"].alias(name), self.settings.reading.classes)
-                if own.classify
-                else None
-            )
+            values = history.answers(name)["value"].alias(name)
+            tags = as_tags(values) if self.settings.tasks.get(name) == TAGS and len(values) else None
             block = np.full(plain.height, -1)
             block[positions] = own.block
             for part in [own] if tags is None else read_tags(tags):

@@ -1,5 +1,6 @@
 """What goes out of a campaign: a round's batch, and the whole table with its results."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from askwise.campaign.label_studio import write_tasks
-from askwise.campaign.records import Ask, Expectation
-from askwise.campaign.results import ROUND_COLUMN
+from askwise.campaign.lines import ROUND_COLUMN
+from askwise.campaign.records import Ask, Expectation, Result
 from askwise.campaign.state import State
 from askwise.core.errors import InputError
+from askwise.data.qualifiers import Qualifiers
 from askwise.io.headers import OWN_PREFIX, ROW_COLUMN
 from askwise.io.writing import check_destination, require_no_results, write_table
 from askwise.problem.results import name_columns
@@ -59,12 +61,13 @@ def _is_tasks(path: Path) -> bool:
 
 def exported(state: State) -> pl.DataFrame:
     history, targets, typed, lines = state.history, state.settings.targets, state.table.typed, []
+    with_units = Qualifiers.of(state.settings.columns).units
     for row in sorted({row for (row, _), results in history.held.items() if results}):
         results = {name: history.held.get((row, name), ()) for name in targets}
         for turn in range(max(map(len, results.values()))):
             own = {name: held[turn] for name, held in results.items() if turn < len(held)}
             word = "failed" if all(result.failed for result in own.values()) else "measured"
-            values = [own[name].value or "failed" if name in own else None for name in targets]
+            values = [_cell(own[name], name in with_units) if name in own else None for name in targets]
             lines.append((row, next(iter(own.values())).round, word, *values))
     told = {line[0] for line in lines}
     for word, rows in ("pending", history.pending), ("skipped", dict.fromkeys(history.skipped)):
@@ -73,3 +76,9 @@ def exported(state: State) -> pl.DataFrame:
     numbered = typed.drop(targets).with_columns(pl.int_range(1, pl.len() + 1).alias(ROW_COLUMN))
     table = numbered.join(pl.DataFrame(lines, schema, orient="row"), ROW_COLUMN, "left", maintain_order="left_right")
     return table.select(*typed.columns, ROW_COLUMN, ROUND_COLUMN, pl.col(_STATE_COLUMN).fill_null("candidate"))
+
+
+def _cell(result: Result, has_unit_column: bool) -> str:
+    """The row's cell in a column of units may be that of another result."""
+    is_bare = has_unit_column and result.unit and re.search(r"\d$", result.value or "")
+    return f"{result.value} {result.unit}" if is_bare else result.value or "failed"

@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from askwise.campaign.campaign import Campaign
+from askwise.campaign.lines import ROUND_COLUMN
 from askwise.campaign.options import RunRequest
-from askwise.campaign.results import ROUND_COLUMN
 from askwise.cli.console import Terminal, print_data, say
 from askwise.core.errors import InputError
 from askwise.core.options import FIXED_AT_NEW, BatchRequest, Compute, Modelling, Options, Reading, declared

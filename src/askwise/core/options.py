@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT_EXPLORE = 0.3
 USUAL_BATCH, MAX_BATCH = 96, 50_000
 # The options of reading that a campaign takes only when it starts.
-FIXED_AT_NEW = ("id", "ignore", "features", "group", "kinds", "encoder", "classes", "decimal")
+FIXED_AT_NEW = ("id", "ignore", "features", "group", "kinds", "encoder", "classes")
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
@@ -58,7 +58,7 @@ class Reading(Options):
         "--kind",
     )
     encoder: Mapping[str, str] | str = _names("A pretrained model for text or images, or auto.", "[COL=]MODEL")
-    task: str | None = option(None, "regression or classification, where it is unclear.", "T")
+    task: str | None = option(None, "regression, classification or tags, where it is unclear.", "T")
     means: Mapping[str, str] = _names(
         "What a word in a target means: a number, a bound, failed, untested or a class.", "WORD=VALUE"
     )

@@ -1,5 +1,6 @@
 """A target of classes, or of tags, of which a row may have several."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,14 +9,16 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Mask, Positions, Values
-from askwise.data.measurements import NOT_TESTED, cells_named, matches
+from askwise.data.measurements import FAILED, NOT_TESTED, is_known_word, matches
 from askwise.data.near_misses import near_misses
 from askwise.data.observations import Observations
 from askwise.io import cells
+from askwise.io.cells import cells_named
 from askwise.io.workbooks.marks import ERRORS
 
 MAX_CLASSES, MAX_TAGS = 1_000, 50
 SIGNS = ("None", "none", "-")
+TAGS, NO_TAG = "tags", "none"
 _TAG_MARKS = r"\s*[|;]\s*"
 
 
@@ -40,7 +43,7 @@ def read_classes(
             missing = missing | is_untested
         missing = missing & ~kept
         if from_file:
-            given, keys = text.to_numpy(), _spelling_keys(text, missing, kept)
+            given, keys = text.to_numpy(), _spelling_keys(text.set(pl.Series(missing), None))
     _, first, codes = np.unique(keys.filter(~missing).to_numpy(), return_index=True, return_inverse=True)
     if len(first) > MAX_CLASSES:
         raise InputError(
@@ -62,13 +65,15 @@ def read_classes(
     return replace(Observations.exact(series.name, "classification", values, classes[order]), notes=tuple(notes))
 
 
-def _spelling_keys(text: pl.Series, missing: Mask, kept: Mask) -> pl.Series:
-    """Give ``1``, ``1.0`` and ``true``, or ``Yes`` and ``yes``, one key."""
-    numbers = text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-    if numbers.filter(~missing).null_count() == 0:
+def _spelling_keys(text: pl.Series) -> pl.Series:
+    """Give ``1``, ``1.0`` and ``true``, or ``Yes`` and ``yes``, one key. Cells with no label must be null."""
+    lower = text.str.to_lowercase()
+    numbers = lower.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
         return numbers
-    yes_or_no = text.str.contains("(?i)^no$")
-    return text.str.to_lowercase().zip_with(yes_or_no | pl.Series(kept), cells.category_keys(text))
+    # A mark such as NA may be a class, and "no" is too short for its case to be dropped otherwise.
+    keys = cells.category_keys(text)
+    return lower.zip_with((keys == "") | (lower == "no").fill_null(True), keys)
 
 
 def declared_classes(stated: Collection[str]) -> list[str]:
@@ -78,63 +83,95 @@ def declared_classes(stated: Collection[str]) -> list[str]:
 
 
 def require_known_classes(
-    series: pl.Series,
-    labelled: Mask,
-    stated: Collection[str],
-    positions: Positions | None,
-    earlier: Collection[str] = (),
+    names: pl.Series, positions: Positions | None, stated: Collection[str], confirm: bool, earlier: Collection[str] = ()
 ) -> None:
-    """Refuse a spreadsheet's error, a class that was not declared, and what looks like a slip for another."""
-    text = cells.stripped(series).set(pl.Series(~labelled), None)
-    keys, known = (_spelling_key(own) for own in (text, pl.Series([*stated, *earlier], dtype=pl.String)))
-    is_new = labelled & ~keys.is_in(known.implode()).fill_null(False).to_numpy()
-    if (is_error := is_new & matches(text, ERRORS)).any():
-        cause, rows = "holds a spreadsheet's errors", is_error
-        remedy = "Put the formulas right and save the workbook again, or blank those cells."
-    elif declared_classes(stated) and is_new.any():
-        cause, rows = f"has only the classes {listed(map(repr, stated), 12)}", is_new
-        remedy = "Correct those cells, or declare the new class with --class."
-    elif found := near_misses(keys, known.drop_nulls().to_list()):
-        cause, rows = (
-            f"has the class {listed(map(repr, dict.fromkeys(found.values())))}",
-            keys.is_in(list(found)).fill_null(False).to_numpy(),
+    """Refuse errors and undeclared classes and, unless they are confirmed, names that may be no class at all.
+
+    Cells with no label must be null. ``earlier`` classes are known to be meant.
+    """
+    every = _spelling_keys(pl.concat([cells.stripped(names), pl.Series([*stated, *earlier], dtype=pl.String)]))
+    keys, known = every[: len(names)].cast(pl.String), every[len(names) :].cast(pl.String).to_list()
+    is_new = ~keys.is_in(known).fill_null(True).to_numpy()
+
+    def refuse(rows: Mask, cause: str, remedy: str) -> None:
+        if (rows & is_new).any():
+            raise InputError(
+                f"The target {names.name!r} {cause} {cells_named(names, rows & is_new, positions)}. {remedy}"
+            )
+
+    refuse(
+        matches(keys, f"(?i){ERRORS}"),
+        "holds a spreadsheet's errors:",
+        "Put the formulas right and save the workbook again, or blank those cells.",
+    )
+    if declared_classes(stated):
+        refuse(
+            is_new,
+            f"has only the classes {listed(map(repr, stated), 12)}, but there is",
+            "Correct those cells, or declare the new class with --class.",
         )
-        remedy = "Correct that if it is a typing error, or add --confirm if it is a class of its own."
-    else:
+    if confirm:
         return
-    link = ":" if rows is is_error else ", but there is"
-    raise InputError(f"The target {series.name!r} {cause}{link} {cells_named(series, rows, positions)}. {remedy}")
+    others = {*known, *keys.filter(~is_known_word(keys)).drop_nulls()}
+    if len(others) > 1:
+        # "failed" is a common class, and is in doubt only when it joins others that are known.
+        is_status = is_known_word(keys) & (~matches(keys, FAILED) | (len(earlier) > 1))
+        refuse(
+            is_status,
+            "has a word that may be no result:",
+            "Add --means 'WORD=untested' or 'WORD=failed', or --confirm if it is a class.",
+        )
+    joined = [
+        key for key in others if len(parts := re.split(r"\s*[|;,]\s*", key.casefold())) > 1 and others & set(parts)
+    ]
+    refuse(
+        keys.is_in(joined).fill_null(False).to_numpy(),
+        "seems to join several classes in",
+        "Add --task tags if a row may have several, with | between them, or --confirm if that is one class.",
+    )
+    found = near_misses(keys, known)
+    refuse(
+        keys.is_in(list(found)).fill_null(False).to_numpy(),
+        f"has the class {listed(map(repr, dict.fromkeys(found.values())))}, but there is",
+        "Correct that if it is a typing error, or add --confirm if it is a class of its own.",
+    )
 
 
-def _spelling_key(text: pl.Series) -> pl.Series:
-    """A mark such as NA keeps a key, since it may be a class."""
-    keys = cells.category_keys(text)
-    is_short = (keys == "") | keys.str.contains("(?i)^no$")
-    return text.str.to_lowercase().zip_with(is_short, keys).str.replace(r"^(\d+)\.0$", "${1}")
+def require_known_tags(
+    lists: pl.Series, positions: Positions | None, stated: Collection[str], confirm: bool, earlier: Collection[str] = ()
+) -> None:
+    rows = np.repeat(
+        np.arange(len(lists)) if positions is None else positions, lists.list.len().fill_null(0).to_numpy()
+    )
+    tags = lists.filter(lists.list.len() > 0).explode()
+    require_known_classes(tags.replace(NO_TAG, None), rows, stated, confirm, earlier)
 
 
-def split_tags(series: pl.Series, stated: Collection[str]) -> pl.Series | None:
-    """Return lists of tags for a column of lists, or of text such as ``a|b`` whose parts recur. Otherwise None."""
+def as_tags(series: pl.Series) -> pl.Series:
+    """Return a list for each cell that is not blank."""
     if series.dtype == pl.List:
-        return series if series.dtype.inner == pl.String else None  # type: ignore[attr-defined]
-    if (
-        not (has_several := matches(series, r"\pL.*[|;].*\pL")).any()
-        or series.filter(has_several).is_in(list(stated)).any()
-    ):
-        return None
+        return series
     text = cells.stripped(series).set(cells.category_keys(series) == "", None)
-    lists = text.str.replace_all(_TAG_MARKS, "|").str.split("|").list.eval(pl.element().filter(pl.element() != ""))
+    return text.str.replace_all(_TAG_MARKS, "|").str.split("|").list.eval(pl.element().filter(pl.element() != ""))
+
+
+def are_tags(series: pl.Series, stated: Collection[str]) -> bool:
+    """Recognise lists of strings, and text in which cells such as ``a|b`` are no exception and their parts recur."""
+    if series.dtype == pl.List:
+        return series.dtype == pl.List(pl.String)
+    several = series.filter(matches(series, r"\pL.*[|;].*\pL"))
+    if len(several) < 2 or several.is_in(list(stated)).any():
+        return False
     # In a path such as "animal|cat", each last part belongs to one first part. Those are classes.
-    distinct = lists.drop_nulls().unique()
-    recurs = distinct.explode().is_duplicated().any()
+    distinct = as_tags(series).drop_nulls().unique()
     is_path = (distinct.list.len() > 1).all() and distinct.list.last().is_unique().all()
-    return lists if recurs and not is_path else None
+    return bool(distinct.explode().is_duplicated().any() and not is_path)
 
 
 def read_tags(lists: pl.Series) -> list[Observations]:
     """Return a target for each tag, named as in ``genre=comedy``, with the classes no and yes."""
     keys = cells.category_keys(names := lists.explode().drop_nulls().unique())
-    tags = sorted(set(keys) - {"", "none"})
+    tags = sorted(set(keys) - {"", NO_TAG})
     if not 0 < len(tags) <= MAX_TAGS:
         raise InputError(
             f"The target {lists.name!r} has {len(tags):,} tags, and must have from 1 to {MAX_TAGS}. "

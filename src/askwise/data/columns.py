@@ -29,7 +29,7 @@ class Column(Storable):
     decimal: str = "."
     encoder: str | None = None  # a pretrained model
     folder: str = ""  # where image paths start from
-    unit: str = ""  # of its numbers, once a model has been fitted on them
+    unit: str = ""  # of its numbers; empty only if 0.3 stored the column
 
 
 @dataclass(frozen=True)

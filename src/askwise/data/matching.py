@@ -46,6 +46,10 @@ class Matcher:
             if len(matches := self._narrowed(matches, results[line], settings, keys, f"Data row {line + 1} of {path}")):
                 positions[line] = next((match for match in matches if match not in taken), matches[0])
                 taken.add(int(positions[line]))
+        # Cells that were rounded point at their numbered row only if no row has them exactly.
+        positions = np.where(
+            positions < 0, numbered_rows(self.table, results, keys, self.origin, keys is settings), positions
+        )
         if keys is settings:
             is_edited = (positions < 0) | self._were_edited(results, settings, numbered, positions)
             positions = np.where(is_edited & (numbered >= 0), numbered, positions)
@@ -133,7 +137,9 @@ def _described(line: pl.DataFrame, keys: Sequence[str]) -> str:
     return ", ".join(f"{key}={line[key][0]!r}" for key in keys[:3])
 
 
-def numbered_rows(table: pl.DataFrame, results: pl.DataFrame, keys: Sequence[str], origin: Positions) -> Positions:
+def numbered_rows(
+    table: pl.DataFrame, results: pl.DataFrame, keys: Sequence[str], origin: Positions, rounded: bool = False
+) -> Positions:
     """Return the position that each row's number gives, or -1 where that cannot be right."""
     if ROW_COLUMN not in results.columns:
         return np.full(results.height, -1)
@@ -142,11 +148,11 @@ def numbered_rows(table: pl.DataFrame, results: pl.DataFrame, keys: Sequence[str
     valid = origin[positions] == numbers - 1
     for key in keys:
         if key in results.columns:
-            valid &= agree(table[key].gather(positions), results[key])
+            valid &= agree(table[key].gather(positions), results[key], rounded)
     return np.where(valid, positions, -1)
 
 
-def agree(held: pl.Series, told: pl.Series) -> Mask:
+def agree(held: pl.Series, told: pl.Series, rounded: bool = True) -> Mask:
     """Compare cells as a spreadsheet may have rewritten them: rounded, as percentages, or with other line ends."""
     first, second = (canonical(own).str.replace_all(r"\s+", " ") for own in (held, told))
     if (is_same := (first == second).to_numpy()).all():
@@ -156,8 +162,12 @@ def agree(held: pl.Series, told: pl.Series) -> Mask:
     values = b.values * [conversion(own, to) or np.nan if own else 1 for own, to in units]
     is_percent = b.units.eq_missing(PERCENT).to_numpy() & a.is_bare
     # Whole numbers are not rounded. Very long ones are codes, which a float cannot tell apart.
-    rounding = np.where(np.round(a.values) != a.values, _ROUNDING, 1e-14)
-    is_close, is_share = (np.isclose(own, a.values, rounding, 0) for own in (values, values / 100))
+    is_close, is_share = (np.isclose(own, a.values, 1e-13, 0) for own in (values, values / 100))
+    if rounded:
+        is_near = np.isclose(values, a.values, _ROUNDING, 0) & (np.round(a.values) != a.values)
+        is_close |= is_near & np.any(
+            [np.isclose(np.round(a.values, digits), values, 1e-13, 0) for digits in range(16)], axis=0
+        )
     return np.asarray(
         is_same | ((is_close | (is_share & is_percent)) & (a.sides == b.sides) & (np.abs(a.values) < 1e13))
     )

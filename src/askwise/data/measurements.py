@@ -10,18 +10,20 @@ import polars as pl
 from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.types import Floats, Mask, Positions
 from askwise.data.observations import Observations
+from askwise.data.scales import common_unit
 from askwise.io import cells
+from askwise.io.cells import cells_named
 from askwise.io.decimals import require_decimal_mark
 from askwise.io.headers import loose
 from askwise.io.quantities import Quantities, read_quantities
-from askwise.io.units import FRACTION, PERCENT, conversion
+from askwise.io.units import FRACTION, PERCENT
 from askwise.io.workbooks.marks import ERRORS
 
 NON_NUMERIC = ("bounds", "failures", "unmeasured")
 FAILED = r"(?i)^\s*(fail(s|ed|ure)?|err(or)?|invalid|crash(ed)?)[.!]?\s*$"
-NOT_TESTED = r"(?i)^\s*(n\. ?[tm]\.?|n/t|not[ _-](yet )?(tested|measured|run|done)|un(tested|measured)|withdrawn)\s*$"
+NOT_TESTED = r"(?i)^\s*(n\. ?[tm]\.?|n/t|not[ _-](yet )?(tested|measured|run|done)|un(tested|measured))\s*$"
+# The next three may be classes, so they count only among numbers.
 WITHDRAWN = r"(?i)^\s*withdrawn\s*$"
-# These two may be classes, so they count only among numbers.
 _NOT_DETERMINED = r"(?i)^\s*(nt|n[./]? ?d\.?|not[ _-](determined|available))\s*$"
 _AWAITED = r"(?i)^\s*(pending|running|tb[adc]|to ?do|-{2,}|[.•])\s*$"
 _NO_PRODUCT = r"(?i)^\s*no (reaction|rxn|product|conversion)\.?\s*$"
@@ -39,6 +41,12 @@ class Glossary:
     def __post_init__(self) -> None:
         if self.non_numeric is not None:
             require_choice("way to take non-numeric cells", self.non_numeric, NON_NUMERIC)
+
+    def calls_failed(self, series: pl.Series) -> Mask:
+        """Find the cells whose word the user has said to mean a failure. Among classes, no other does."""
+        words = [loose(word) for word, meaning in self.means.items() if re.match(FAILED, meaning)]
+        named = [own for own in cells.stripped(series).drop_nulls().unique() if loose(own) in words]
+        return cells.stripped(series).is_in(named).fill_null(False).to_numpy()
 
     def translated(self, series: pl.Series) -> pl.Series:
         """Write each word's meaning in its place."""
@@ -61,19 +69,11 @@ def matches(series: pl.Series, pattern: str) -> Mask:
 
 def is_untested(series: pl.Series) -> Mask:
     """Find the cells that say that a row was not measured, and is not about to be."""
-    return matches(series, NOT_TESTED) | matches(series, _NOT_DETERMINED)
+    return matches(series, NOT_TESTED) | matches(series, _NOT_DETERMINED) | matches(series, WITHDRAWN)
 
 
 def is_known_word(series: pl.Series) -> Mask:
     return matches(series, FAILED) | is_untested(series) | matches(series, _AWAITED)
-
-
-def cells_named(series: pl.Series, rows: Mask, positions: Positions | None) -> str:
-    """Name some cells for a message. ``positions`` are the rows' own, if there are others."""
-    places = np.flatnonzero(rows)
-    numbers = (places if positions is None else positions[places])[:5] + 1
-    named = (f"{cell!r} in data row {row:,}" for cell, row in zip(series.gather(places[:5]), numbers, strict=True))
-    return listed(named, total=len(places))
 
 
 def read_measurements(
@@ -82,12 +82,14 @@ def read_measurements(
     """Read the cells on the scale of any ``earlier`` results, whose ``unit`` may be known."""
     series, how = glossary.translated(typed), glossary.non_numeric
     decimal = require_decimal_mark(series, cells.decimal_evidence(series) or ".")
-    given = read_quantities(series, decimal)
+    given = read_quantities(series, decimal, unit)
     read = given.in_unit(unit := common_unit(typed, given, positions, earlier, unit))
     is_number = np.isfinite(read.values) & ~matches(series, r"^\s*\([^\p{Sc}]*\)\s*$")
     is_word = ~is_number & ~cells.is_missing(series).to_numpy()
     failed = is_word & matches(series, FAILED)
-    untested = is_word & ~failed & (is_known_word(series) if how is None else matches(series, NOT_TESTED))
+    untested = (
+        is_word & ~failed & (is_known_word(series) if how is None else matches(series, f"{NOT_TESTED}|{WITHDRAWN}"))
+    )
     if how is None and (unknown := is_word & ~untested & ~failed).any():
         raise _unreadable(typed, unknown, given, unit, positions)
     if how is not None:
@@ -106,29 +108,6 @@ def read_measurements(
         f"converted to {'fractions' if unit == FRACTION else unit}": is_number & (read.values != given.values),
     }
     return replace(target, error=read.errors if has_error.any() else None, notes=_notes(typed, counts, unit))
-
-
-def common_unit(
-    typed: pl.Series, given: Quantities, positions: Positions | None, earlier: Floats | None, unit: str
-) -> str:
-    """Return the unit to read a column in, and refuse one whose bare numbers could be in either of two."""
-    if not given.typed_units:
-        return unit
-    every = given if unit or earlier is None else given.with_bare(earlier)
-    bare = cells_named(typed, given.is_bare & (given.values != 0), positions) or "the earlier results"
-    if not unit and every.may_be_fractions(typed.name, is_settled=earlier is not None and len(earlier) > 0):
-        raise InputError(
-            f"Column {typed.name!r} has percentages beside numbers that may be fractions: {bare}. "
-            "Write all of them one way, with % or without."
-        )
-    unit = unit or every.usual_unit(typed.name)
-    is_mixed = {conversion(own, unit) for own in given.typed_units} - {None, 1.0} and unit != FRACTION
-    if is_mixed and every.values[every.is_bare].any() and not every.stated_unit(typed.name):
-        raise InputError(
-            f"Column {typed.name!r} is in {' and '.join(dict.fromkeys([unit, *given.typed_units]))}, and some "
-            f"numbers have no unit: {bare}. Write all of them in one unit, or give each its own."
-        )
-    return unit
 
 
 def _unreadable(
@@ -159,5 +138,7 @@ def _notes(typed: pl.Series, counts: Mapping[str, Mask], unit: str) -> tuple[str
         for how, rows in counts.items()
         if rows.any()
     ]
-    notes = [f"The numbers for {typed.name!r} are in {unit}."] * (unit not in ("", FRACTION, PERCENT))
-    return (*notes, *[f"Cells of {typed.name!r} were read as follows: {listed(parts, 9)}."] * bool(parts))
+    notes = [] if unit in ("", FRACTION, PERCENT) else [f"The numbers for {typed.name!r} are in {unit}."]
+    if parts:
+        notes.append(f"Cells of {typed.name!r} were read as follows: {listed(parts, 9)}.")
+    return tuple(notes)

@@ -35,8 +35,8 @@ def _is_misspelt(typed: str, word: str) -> bool:
         return False
     a, b = typed[start:], word[start:]
     if a[1:] == b[1:] and len(a) == len(b):
-        # Endings tell hexane from hexene, and a last letter tells one of a series from the next.
-        return len(a) > 3
+        # A vowel tells propanol from propenol, and an ending chloride from chlorite.
+        return len(a) > 3 and not {a[0], b[0]} <= set("aeiouy")
     return a[1:] == b or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
 
 

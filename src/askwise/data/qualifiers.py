@@ -8,14 +8,18 @@ import numpy as np
 import polars as pl
 
 from askwise.core.types import Rows
+from askwise.data.columns import Column
 from askwise.io import cells
 from askwise.io.frames import as_frame
 from askwise.io.quantities import ABOVE, BELOW, read_quantities
 from askwise.io.rows import count_rows, take_rows
+from askwise.io.units import is_plainly_unit
 
-_SIGN = rf"^({BELOW}|{ABOVE}|[=~≈])$"
+_SIGN = rf"^({BELOW}|{ABOVE}|==|[=~≈])$"
+_EQUAL = ["=", "==", "~", "≈"]
 _SIGN_NAME = re.compile(r"(?i)relation|qualif|operator|modifier|prefix|censor")
 _UNIT_NAME = re.compile(r"(?i)(^|[\W_])(units?|uom)$")
+_ROLE = re.compile(r"the (sign|unit) of (.*)", re.DOTALL)
 _SAMPLE_ROWS = 20_000
 
 
@@ -28,6 +32,21 @@ class Qualifiers(NamedTuple):
         named = (("sign", self.signs), ("unit", self.units))
         return {name: f"the {what} of {target}" for what, columns in named for target, name in columns.items()}
 
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> "Qualifiers":
+        """Return those that gave these columns their ``roles``."""
+        found = [(role, column.name) for column in columns if (role := _ROLE.fullmatch(column.role))]
+        return cls(*({role[2]: name for role, name in found if role[1] == what} for what in ("sign", "unit")))
+
+    def beside(self, others: "Qualifiers", present: Collection[str]) -> "Qualifiers":
+        """Prefer these to the ``others``, where their columns are present."""
+        return Qualifiers(
+            *(
+                more | {target: name for target, name in own.items() if name in present}
+                for own, more in zip(self, others, strict=True)
+            )
+        )
+
     def without(self, names: Collection[str]) -> "Qualifiers":
         return Qualifiers(*({target: name for target, name in own.items() if name not in names} for own in self))
 
@@ -38,8 +57,9 @@ class Qualifiers(NamedTuple):
             read, is_number = read_quantities(text.str.replace_all(",", "")), pl.Series(cells.is_number(text))
             if self.signs.get(target, "") in frame:
                 signs = _unquoted(frame[self.signs[target]])
-                is_bound = signs.str.contains(f"^({BELOW}|{ABOVE})$") & is_number & pl.Series(read.sides == 0)
-                text = (signs + text).zip_with(is_bound.fill_null(False), text)
+                # A word in a sign's place goes along too, so that it is asked about.
+                says_more = ~cells.is_missing(signs) & ~signs.is_in(_EQUAL) & is_number & pl.Series(read.sides == 0)
+                text = (signs.str.replace(r"(\w)$", "${1} ") + text).zip_with(says_more.fill_null(False), text)
             if self.units.get(target, "") in frame:
                 units = cells.stripped(frame[self.units[target]])
                 text = (text + " " + units).zip_with(~cells.is_missing(units) & is_number & read.units.is_null(), text)
@@ -51,7 +71,7 @@ def find_qualifiers(rows: Rows, targets: Sequence[str]) -> Qualifiers:
     if not targets or (frame := as_frame(take_rows(rows, np.arange(min(count_rows(rows), _SAMPLE_ROWS))))) is None:
         return Qualifiers({}, {})
     signs = [own.name for own in frame if own.name not in targets and _holds_signs(own)]
-    units = [own.name for own in frame if own.dtype == pl.String and _UNIT_NAME.search(own.name.strip())]
+    units = [own.name for own in frame if _UNIT_NAME.search(own.name.strip()) and _holds_units(own)]
     if not (signs or units):
         return Qualifiers({}, {})
     owners = [own.name for own in frame if own.name in targets or _holds_numbers(own)]
@@ -71,7 +91,14 @@ def _holds_signs(values: pl.Series) -> bool:
         return False
     first = _unquoted(values.drop_nulls())
     filled = first.filter(~cells.is_missing(first))
-    return bool(filled.str.contains(_SIGN).all() if len(filled) else _SIGN_NAME.search(values.name))
+    return bool(filled.str.contains(_SIGN).to_numpy().mean() > 0.7 if len(filled) else _SIGN_NAME.search(values.name))
+
+
+def _holds_units(values: pl.Series) -> bool:
+    """A column called "unit" may as well name a reactor or a ward."""
+    filled = cells.stripped(values.filter(~cells.is_missing(values)))
+    known = [own for own in filled.unique() if is_plainly_unit(own) or own == "M"]
+    return filled.is_empty() or bool(filled.is_in(known).to_numpy().mean() > 0.5)
 
 
 def _holds_numbers(values: pl.Series) -> bool:

@@ -9,26 +9,46 @@ import polars as pl
 
 from askwise.core.errors import InputError, listed, require_choice
 from askwise.core.types import Floats, Mask, Positions
-from askwise.data.classes import SIGNS as SIGNS
-from askwise.data.classes import declared_classes, read_classes, read_tags, require_known_classes, split_tags
+from askwise.data.classes import (
+    SIGNS,
+    TAGS,
+    are_tags,
+    as_tags,
+    declared_classes,
+    read_classes,
+    read_tags,
+    require_known_classes,
+    require_known_tags,
+)
 from askwise.data.duplicates import read_groups
-from askwise.data.measurements import FAILED, Glossary, is_known_word, matches, read_measurements
+from askwise.data.measurements import FAILED, NOT_TESTED, Glossary, is_known_word, matches, read_measurements
 from askwise.data.observations import Observations
 from askwise.io import cells
 from askwise.io.frames import as_series, as_values, named_columns
 from askwise.io.quantities import read_quantities
+from askwise.io.units import is_plainly_unit
 
 _FEW_VALUES, _FEW_WORDS = 30, 8
 
 
 def read_targets(
-    y: Any, count: int, task: str | None = None, groups: Any = None, sample_weight: Any = None, **options: Any
+    y: Any,
+    count: int,
+    task: str | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    units: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> list[Observations]:
     """Read one column of labels for ``count`` rows, or several. ``options`` are those of ``read_target``."""
     if count == 0:
         raise InputError("X has no rows.")
     columns = target_columns(np.full(count, np.nan) if y is None else y)
-    targets = [target for name, column in columns.items() for target in _read_column(column, name, task, options)]
+    targets = [
+        target
+        for name, column in columns.items()
+        for target in _read_column(column, name, task, options | {"unit": (units or {}).get(name, "")})
+    ]
     if not targets or len(targets[0]) != count:
         raise unequal_lengths(count, len(targets[0]) if targets else 0)
     weight = None if sample_weight is None else _read_weights(sample_weight, targets)
@@ -37,11 +57,20 @@ def read_targets(
 
 
 def _read_column(column: Any, name: str, task: str | None, options: Mapping[str, Any]) -> list[Observations]:
-    series = as_series(column, name).alias(name)
+    series, keep = as_series(column, name).alias(name), options.get("keep", ())
     # In Python, classes are exact, and tags come as lists.
-    may_be_tags = task != "regression" and (options.get("from_file") or series.dtype == pl.List)
-    tags = split_tags(series, options.get("keep", ())) if may_be_tags else None
-    return [read_target(column, name, task, **options)] if tags is None else read_tags(tags)
+    from_file = bool(options.get("from_file"))
+    if task != TAGS and not (
+        task != "regression" and (from_file or series.dtype == pl.List) and are_tags(series, keep)
+    ):
+        return [read_target(column, name, task, **options)]
+    if options.get("means"):
+        series = Glossary(means=options["means"]).translated(series)
+    lists = as_tags(series.set(pl.Series(matches(series, NOT_TESTED)), None) if series.dtype == pl.String else series)
+    if from_file:
+        require_known_tags(lists, options.get("positions"), keep, bool(options.get("confirm")))
+    # With no label yet, there are no tags to make targets of.
+    return read_tags(lists) if lists.count() else [read_target([None] * len(lists), name)]
 
 
 def _read_weights(sample_weight: Any, targets: list[Observations]) -> Floats:
@@ -111,11 +140,14 @@ def read_target(
         if task or np.isinf([target.lower, target.upper]).any() or not _is_two_classes(target):
             return target
         missing, failed, notes = ~target.labelled, target.failed, target.notes
-    elif not means:
+    elif means:
+        failed = glossary.calls_failed(typed)
+        missing = missing | failed
+    else:
         series = typed
     target = read_classes(series, series.to_numpy() if means else as_values(column), missing, from_file, keep)
-    if (from_file or declared_classes(keep)) and not confirm:
-        require_known_classes(series, target.labelled, keep, positions)
+    if from_file or declared_classes(keep):
+        require_known_classes(cells.stripped(series).set(pl.Series(~target.labelled), None), positions, keep, confirm)
     return replace(target, failed=failed, notes=(*notes, *target.notes))
 
 
@@ -125,7 +157,11 @@ def are_numbers(series: pl.Series, from_file: bool) -> bool:
         return series.dtype != pl.Boolean
     filled = series.filter(~cells.is_missing(series))
     read = read_quantities(filled, "," if cells.decimal_evidence(filled) == "," else ".")
-    is_word = np.isnan(read.values)
+    # 1A and 2B are names, though 1A alone could be a current.
+    doubtful = [own for own in read.typed_units if not is_plainly_unit(own)] if np.isnan(read.values).any() else []
+    is_word = (
+        np.isnan(read.values) | read.units.is_in([own for own in doubtful if len(own) == 1]).fill_null(False).to_numpy()
+    )
     numbers, bounds = read.values[~is_word & (read.sides == 0)], read.sides != 0
     unknown = filled.filter(is_word & ~is_known_word(filled))
     if len(numbers) == 0:

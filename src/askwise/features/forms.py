@@ -12,6 +12,7 @@ from askwise.core.errors import InputError, listed
 from askwise.core.types import Rows
 from askwise.data.columns import Column
 from askwise.io import cells
+from askwise.io.dates import read_dates
 from askwise.io.frames import as_frame, as_values, column_names, without_columns
 
 
@@ -101,6 +102,6 @@ def _cast(values: pl.Series, kind: pl.DataType) -> pl.Series:
         return values.str.to_lowercase().replace_strict(
             {"true": True, "1": True, "false": False, "0": False}, default=None
         )
-    if kind.is_temporal() and (moments := cells.dates(values)) is not None:
+    if kind.is_temporal() and (moments := read_dates(values)) is not None:
         values = moments
     return values if kind.is_integer() else values.cast(kind, strict=False)

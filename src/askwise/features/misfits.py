@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError, listed
 from askwise.core.types import Positions, Rows
 from askwise.data.columns import Column
-from askwise.data.measurements import cells_named, common_unit
 from askwise.data.near_misses import MOST_NAMES, near_misses
+from askwise.data.scales import common_unit
 from askwise.features.points import Points
 from askwise.io import cells
+from askwise.io.cells import cells_named
 from askwise.io.frames import as_frame, column_names, column_of
 from askwise.io.quantities import read_quantities
 
@@ -55,7 +57,19 @@ def check_features(rows: Rows, columns: Sequence[Column], positions: Positions, 
 def require_clear_units(frame: pl.DataFrame, columns: Sequence[Column], positions: Positions) -> None:
     for column in columns:
         if column.kind == "number" and (typed := frame[column.name]).dtype == pl.String:
-            common_unit(typed, read_quantities(typed, column.decimal), positions, None, "")
+            common_unit(typed, read_quantities(typed, column.decimal), positions)
+
+
+def require_known_units(frame: pl.DataFrame, columns: Sequence[Column]) -> None:
+    """Refuse numbers in a unit that cannot be converted to their column's."""
+    for column in columns:
+        if column.kind == "number" and (typed := frame[column.name]).dtype == pl.String:
+            given = read_quantities(typed, column.decimal, column.unit)
+            if (is_lost := np.isnan(given.on_scale(column.unit, column.name).values) & ~np.isnan(given.values)).any():
+                raise InputError(
+                    f"Column {column.name!r} has {cells_named(typed, is_lost, None)}, in a unit that cannot be "
+                    "converted to that of its earlier numbers. Write them as those were written."
+                )
 
 
 def check_categories(

@@ -13,7 +13,6 @@ from askwise.core.types import Positions, Rows, Values
 from askwise.data.columns import Column, with_folder
 from askwise.features.descriptions import Descriptions
 from askwise.features.kinds.catalogue import is_described, kind_of, read_column
-from askwise.features.kinds.number import with_unit
 from askwise.features.reduction import MAX_WIDTH
 from askwise.io import cells
 from askwise.io.frames import as_frame, as_values, is_absent
@@ -76,7 +75,6 @@ class Parser(Storable):
         parser = cls(used, frame is None and are_strings(rows), [])
         typed = parser.parse(rows if frame is None else frame).typed
         used = [_settled(column, typed[column.name], labels) for column in used]
-        used = used if frame is None else [with_unit(column, frame[column.name]) for column in used]
         parser = replace(parser, columns=used, described=list(filter(is_described, used)))
         parsed = Parsed(typed, parser.described)
         # As with ordinary columns, their contents decide their order. The most varied comes first.

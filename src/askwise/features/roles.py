@@ -10,11 +10,13 @@ import polars as pl
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
 from askwise.data.columns import ID_NAME, IDENTIFIER, RESULT, Column, is_registry, with_folder
+from askwise.data.measurements import is_known_word
 from askwise.features.identifiers import LEAST_ID_ROWS, are_codes, is_identifier
 from askwise.features.kinds.catalogue import KINDS, is_described, read_column, recognise
 from askwise.features.kinds.date import are_day_numbers
 from askwise.features.kinds.embedding import are_lists_of_numbers
 from askwise.features.kinds.kind import Sample
+from askwise.features.kinds.number import with_unit
 from askwise.io import cells
 from askwise.io.decimals import decimal_marks, require_decimal_mark
 from askwise.io.headers import find_column, is_own
@@ -78,7 +80,7 @@ def describe_columns(
             columns[place] = described(values, trusted=True)
         elif own_model:
             columns[place] = _beside_own_model(column, values, nothing_else)
-    return hints.apply(columns)
+    return [with_unit(column, frame[column.name]) for column in hints.apply(columns)]
 
 
 def _beside_own_model(column: Column, values: pl.Series, nothing_else: bool) -> Column:
@@ -136,10 +138,19 @@ def _is_result(values: pl.Series, missing: Mask, labelled: Mask) -> bool:
     if among_candidates == 0 or (among_labelled > 0.5 and among_candidates < min(0.1 * among_labelled, 0.05)):
         return True
     waiting = values.filter(~labelled & ~missing)
-    if len(waiting) < LEAST_ID_ROWS or values.dtype.is_nested() or waiting.n_unique() > 1:
+    if len(waiting) < LEAST_ID_ROWS or values.dtype.is_nested():
         return False
-    # Candidates may hold a word such as TBD, or the 0 that a formula makes of blanks.
-    measured, placeholder = cells.numbers(values.filter(labelled)), cells.numbers(waiting[:1])[0]
+    usual = waiting.mode().head(1)
+    return bool((waiting == usual[0]).to_numpy().mean() >= 0.9 and _is_placeholder(usual, values.filter(labelled)))
+
+
+def _is_placeholder(usual: pl.Series, labelled: pl.Series) -> bool:
+    """Candidates may hold a word such as TBD, a code such as -1, or the 0 that a formula makes of blanks."""
+    if is_known_word(usual).all() and usual[0] not in labelled:
+        return True
+    measured, number = cells.numbers(labelled), cells.numbers(usual)[0]
     measured = measured[np.isfinite(measured) & (measured != 0)]
-    is_varied = len(np.unique(measured)) >= max(len(measured) / 2, 3) and len(measured) > 0.8 * labelled.sum()
-    return bool(is_varied and (np.isnan(placeholder) or placeholder == 0))
+    if len(np.unique(measured)) < max(len(measured) / 2, 3) or len(measured) <= 0.8 * len(labelled):
+        return False
+    is_code = number in (-1, -9, -99, -999, -9_999, 999, 9_999) and not measured.min() <= number <= measured.max()
+    return bool(np.isnan(number) or number == 0 or is_code)

@@ -1,20 +1,14 @@
-"""Reading numbers, dates and categories out of cells as people type them."""
+"""Reading numbers and categories out of cells as people type them."""
 
 import numpy as np
 import polars as pl
 
-from askwise.core.errors import InputError
-from askwise.core.types import Floats, Mask
+from askwise.core.errors import listed
+from askwise.core.types import Floats, Mask, Positions
 from askwise.io.numerals import numerals
 from askwise.io.quantities import Quantities, read_quantities
 
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "<na>", "nat", "-", "–", "—", "?")  # noqa: RUF001
-
-_DAY_FORMATS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%y", "%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d/%m/%Y", "%m/%d/%Y"),
-    *("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"),
-)
-_TIME_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
 
 def stripped(cells: pl.Series) -> pl.Series:
@@ -34,7 +28,7 @@ def is_missing(cells: pl.Series) -> pl.Series:
 
 def quantities(cells: pl.Series, decimal: str = ".", unit: str = "") -> Quantities:
     """Read a column on one scale: the ``unit``, or else the one that its name or most of its cells give."""
-    typed = read_quantities(cells, decimal)
+    typed = read_quantities(cells, decimal, unit)
     if not typed.typed_units:
         return typed
     return typed.on_scale(unit, cells.name) if unit else typed.in_unit(typed.usual_unit(cells.name))
@@ -79,39 +73,6 @@ def decimal_evidence(cells: pl.Series) -> str | None:
     return "?" if marked.str.contains(",").any() else None
 
 
-def dates(cells: pl.Series) -> pl.Series | None:
-    """Read a column of dates, or return None if it is not one."""
-    if cells.dtype in (pl.Date, pl.Datetime):
-        return cells.cast(pl.Datetime("us"))
-    if cells.dtype != pl.String:
-        return None
-    filled = stripped(cells).set(is_missing(cells), None)
-    first = filled.drop_nulls().head(1)
-    if not first.str.contains(r"\d+[-/., ]+\w+[-/., ]+\d+|^\w+ \d+, \d{4}").any():
-        return None
-    text = filled.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", "${1}")
-    distinct = text.drop_nulls().unique(maintain_order=True)
-    readings = [
-        reading for day in _DAY_FORMATS if (reading := _read_dates(distinct, day)).null_count() <= 0.05 * len(distinct)
-    ]
-    if not readings:
-        return None
-    best, *others = sorted(readings, key=pl.Series.null_count)
-    for other in others:
-        if other.null_count() == best.null_count() and (swapped := best.dt.day() != other.dt.day()).any():
-            raise InputError(
-                f"The dates in column {cells.name!r}, such as {distinct.filter(swapped)[0]!r}, could have the "
-                "day or the month first. Write them as 2024-12-31, or leave the column out with --ignore."
-            )
-    return text.replace_strict(distinct, best, default=None, return_dtype=best.dtype)
-
-
-def _read_dates(text: pl.Series, day_format: str) -> pl.Series:
-    readings = [text.str.to_datetime(day_format + time, time_unit="us", strict=False) for time in _TIME_FORMATS]
-    moments = pl.select(pl.coalesce(readings)).to_series()
-    return pl.select(pl.when(moments.dt.year() >= 1000).then(moments)).to_series()
-
-
 def category_keys(cells: pl.Series) -> pl.Series:
     """Return text in which ``Ideal``, ``ideal `` and ``IDEAL`` agree, and a missing cell is empty.
 
@@ -123,3 +84,11 @@ def category_keys(cells: pl.Series) -> pl.Series:
     # "None" is a common answer, as in "solvent: None", and is not the same as no answer.
     missing = is_missing(text) & (lower != "none").fill_null(True)
     return lower.zip_with(is_words, text).set(missing, "")
+
+
+def cells_named(series: pl.Series, rows: Mask, positions: Positions | None) -> str:
+    """Name some cells for a message. ``positions`` are the rows' own, if there are others."""
+    places = np.flatnonzero(rows)
+    numbers = (places if positions is None else positions[places])[:5] + 1
+    named = (f"{cell!r} in data row {row:,}" for cell, row in zip(series.gather(places[:5]), numbers, strict=True))
+    return listed(named, total=len(places))

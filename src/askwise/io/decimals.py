@@ -81,7 +81,17 @@ def _require_in_line(values: pl.Series, numbers: Floats, mark: str) -> None:
         )
 
 
-def with_plain_numbers(frame: pl.DataFrame, roles: Collection[str], decimal: str | None) -> pl.DataFrame:
-    """Rewrite the numbers of every column but those with stated roles, which may be codes."""
-    numeric = pl.DataFrame([values for values in frame if values.name not in roles])
-    return frame.with_columns(with_decimal_points(numeric, decimal))
+def with_plain_numbers(
+    frame: pl.DataFrame, roles: Collection[str], decimal: str | None, has_points: bool = False
+) -> pl.DataFrame:
+    """Rewrite the numbers of every column but those with stated roles, which may be codes.
+
+    A workbook's numbers are exact and ``has_points``, so only its text with a comma is in doubt.
+    """
+    numeric = [values for values in frame if values.name not in roles]
+    if not has_points:
+        return frame.with_columns(with_decimal_points(pl.DataFrame(numeric), decimal))
+    typed = [own.set(~own.str.contains(",").fill_null(False), None) for own in numeric if own.dtype == pl.String]
+    return frame.with_columns(
+        own.fill_null(frame[own.name]) for own in with_decimal_points(pl.DataFrame(typed), decimal)
+    )

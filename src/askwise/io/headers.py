@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 import polars.selectors as cs
@@ -17,6 +18,16 @@ HEADER_SEARCH_ROWS = 50
 OWN_PREFIX = "askwise_"
 ROW_COLUMN = "askwise_row"
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+
+
+class Sheets(NamedTuple):
+    """The sheets that the user named. Those of a table need not be in the files that come with it."""
+
+    names: Sequence[str] = ()
+    required: bool = True
+
+
+ANY_SHEET = Sheets()
 
 
 class NoSuchColumnError(InputError):
@@ -39,18 +50,24 @@ def find_column(name: str, columns: Sequence[str], place: str = "the table") -> 
     return matches[0]
 
 
-def require_new_name(name: str, columns: Sequence[str]) -> None:
-    """Refuse a name that is no column yet if it looks like a slip for one."""
+def similar_name(name: str, columns: Sequence[str]) -> str | None:
+    """Return a column for which the name may be a slip or a short form."""
     wanted = re.findall(r"[^\W_]+", loose(name))
     for column in columns:
         words = re.findall(r"[^\W_]+", loose(column))
         is_part = bool(wanted and words) and (wanted == words[: len(wanted)] or words == wanted[: len(words)])
         is_series = re.findall(r"\d+", name) != re.findall(r"\d+", column) and len(loose(name)) == len(loose(column))
         if not is_series and (is_part or SequenceMatcher(None, "".join(wanted), "".join(words)).ratio() >= 0.75):
-            raise NoSuchColumnError(
-                f"There is no column {name!r} in the table. Did you mean {column!r}? If {name!r} is a new target, add "
-                f"an empty column of that name. The columns are {listed(map(repr, columns), 20)}."
-            )
+            return column
+    return None
+
+
+def require_new_name(name: str, columns: Sequence[str]) -> None:
+    if column := similar_name(name, columns):
+        raise NoSuchColumnError(
+            f"There is no column {name!r} in the table. Did you mean {column!r}? If {name!r} is a new target, add "
+            f"an empty column of that name. The columns are {listed(map(repr, columns), 20)}."
+        )
 
 
 def find_header(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[tuple[int, int], int]:

@@ -30,6 +30,11 @@ def require_own(path: Path) -> None:
     with suppress(OSError):
         if not (path.is_file() and path.stat().st_size) or _record(path).exists():
             return
+    if not os.access(next(own for own in (cache_folder(), *cache_folder().parents) if own.exists()), os.W_OK):
+        raise InputError(
+            f"Cannot tell whether {path} holds work that would be lost, since askwise cannot keep its records in "
+            f"{cache_folder()}. Delete the file, or set ASKWISE_CACHE to a folder that can be written."
+        )
     raise InputError(
         f"{path} is not as askwise wrote it here, so results or other work in it would be lost. "
         "Choose another name, or delete it if it is no longer wanted."

@@ -1,5 +1,6 @@
 """Cells that hold more than a number: a bound, a unit, an error bar, or a time on a clock."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -20,10 +21,15 @@ _QUANTITY = (
     r"(?:\s*\([nN] ?= ?\d+\))?\**$"
 )
 _CLOCK = r"^(?<minus>-)?(?<h>\d+):(?<min>[0-5]\d)(?::(?<s>[0-5]\d(?:[.,]\d+)?))?\s*(?:(?<half>(?i)[ap])\.?[mM]\.?)?$"
+_SURELY_CLOCK = r"^-?0\d?:|:00|:.*:|[mM]\.?$"
+_TIME_NAME = re.compile(
+    r"(?i)time|zeit|duration|hour|clock|start|period|incubat|m:ss|h:mm|(^|[\W_])(t|rt|h|min|end)($|[\W_])"
+)
+_MINUTES_NAME = re.compile(r"(?i)(?<![:m])m+:ss|[\W_]min(utes?)?\W*$|^minutes")
 # Fractions and percentages differ by 100. Between these ratios of their medians, a column could hold either.
 _SURELY_PERCENT, _SURELY_FRACTIONS = 4, 25
 _LEAST_FRACTIONS = 3
-_LARGEST_FRACTION = 1.2
+_LARGEST_FRACTION = 2  # a viability or a recovery may pass 100%
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +74,11 @@ class Quantities:
         if self.percent_over_fractions() >= _SURELY_FRACTIONS and len(self.fractions) >= _LEAST_FRACTIONS:
             return FRACTION
         # A word after a few of the numbers, as in "45 impure", is a remark.
-        usual = (own for own, count in typed.most_common() if is_plainly_unit(own) or count > self.is_bare.sum())
+        usual = (
+            own
+            for own, count in typed.most_common()
+            if is_plainly_unit(own) or count > max(self.is_bare.sum(), not read_unit(own).is_known)
+        )
         return self.stated_unit(name) or next(usual, "")
 
     @property
@@ -99,14 +109,11 @@ class Quantities:
         """Return the unit to remember for later cells of this column."""
         if self.typed_units:
             return self.usual_unit(name) or NO_UNIT
-        stated = self.stated_unit(name)
-        return stated or (FRACTION if len(self.fractions) else NO_UNIT)
+        return self.stated_unit(name) or (FRACTION if len(self.fractions) and self.fractions.max() <= 1 else NO_UNIT)
 
     def on_scale(self, unit: str, name: str) -> "Quantities":
         """Read later cells. Beside numbers of no known unit, only a percentage or the name's unit has a meaning."""
-        if unit == NO_UNIT or (
-            unit == FRACTION and self.percentages.max(initial=0) <= _LARGEST_FRACTION and not len(self.fractions)
-        ):
+        if unit == NO_UNIT or (unit == FRACTION and self.percentages.max(initial=0) <= 1 and not len(self.fractions)):
             unit = self.stated_unit(name) or PERCENT
         return self.in_unit(unit)
 
@@ -123,20 +130,20 @@ class Quantities:
         return replace(self, values=values, errors=errors, sides=self.sides * ~np.isnan(values))
 
 
-def read_quantities(cells: pl.Series, decimal: str = ".") -> Quantities:
-    """Take each cell apart. The values are in the units that they were typed in."""
+def read_quantities(cells: pl.Series, decimal: str = ".", unit: str = "") -> Quantities:
+    """Take each cell apart. The values are in the units that they were typed in, whatever the column's ``unit``."""
     sides, errors = np.zeros(len(cells)), np.full(len(cells), np.nan)
     units = pl.Series(dtype=pl.String).clear(len(cells))
     if cells.dtype != pl.String:
         return Quantities(numerals(cells), sides, errors, units)
     values, is_odd = quick_numerals(cells, decimal)
     if is_odd.any():
-        values[is_odd], sides[is_odd], errors[is_odd], typed = _parts(cells.filter(is_odd), decimal)
+        values[is_odd], sides[is_odd], errors[is_odd], typed = _parts(cells.filter(is_odd), decimal, unit)
         units = units.scatter(np.flatnonzero(is_odd), typed)
     return Quantities(values, sides, errors, units)
 
 
-def _parts(cells: pl.Series, decimal: str) -> tuple[Floats, Floats, Floats, pl.Series]:
+def _parts(cells: pl.Series, decimal: str, unit: str) -> tuple[Floats, Floats, Floats, pl.Series]:
     text = with_plain_signs(cells)
     sides = text.str.contains(f"^(?:{ABOVE})").to_numpy() * 1.0 - text.str.contains(f"^(?:{BELOW})").to_numpy()
     text = text.str.replace(rf"^(?:{BELOW}|{ABOVE}|{_ABOUT})\s*", "")
@@ -151,21 +158,28 @@ def _parts(cells: pl.Series, decimal: str) -> tuple[Floats, Floats, Floats, pl.S
         is_relative = error_units[line] == PERCENT
         errors[line] *= abs(values[line]) / 100 if is_relative else conversion(error_units[line], units[line]) or np.nan
     if (is_other := np.isnan(values)).any():
-        hours = _hours(text.filter(is_other))
-        values[is_other] = np.where(np.isnan(hours), numerals(text.filter(is_other), decimal), hours)
-        units = units.scatter(np.flatnonzero(is_other), pl.Series(np.where(np.isnan(hours), "", "h")).replace("", None))
+        times, time_unit = _times(text.filter(is_other), cells.name, unit)
+        values[is_other] = np.where(np.isnan(times), numerals(text.filter(is_other), decimal), times)
+        units = units.scatter(
+            np.flatnonzero(is_other), pl.Series(np.where(np.isnan(times), "", time_unit)).replace("", None)
+        )
     return values, sides * ~np.isnan(values), errors, units
 
 
-def _hours(text: pl.Series) -> Floats:
-    """Read times such as 1:30, unless others such as 1:2 show that they are ratios."""
+def _times(text: pl.Series, name: str, unit: str) -> tuple[Floats, str]:
+    """Read times such as 1:30. They could be ratios, so the name, the unit or one of the cells must show a time."""
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
-    if parts["h"].count() == 0 or text.str.contains(r"^\d+:(\d|[6-9]\d|\d{3,})$").any():
-        return np.full(len(text), np.nan)
-    hours, minutes, seconds = (
-        pl.col(name).str.replace(",", ".").cast(float, strict=False) for name in ("h", "min", "s")
+    is_time = (
+        _TIME_NAME.search(name)
+        or conversion(unit, "h")
+        or text.filter(parts["h"].is_not_null()).str.contains(_SURELY_CLOCK).any()
     )
+    if not is_time or parts["h"].count() == 0:
+        return np.full(len(text), np.nan), ""
+    hours, minutes, seconds = (pl.col(own).str.replace(",", ".").cast(float, strict=False) for own in ("h", "min", "s"))
     half = pl.col("half").str.to_lowercase()
     hours = pl.when(half.is_null()).then(hours).otherwise(hours % 12 + 12 * (half == "p"))
     total = (hours + minutes / 60 + seconds.fill_null(0) / 3_600) * (1 - 2 * pl.col("minus").is_not_null())
-    return parts.select(total).to_series().to_numpy()
+    if _MINUTES_NAME.search(name):
+        return parts.select(pl.when(seconds.is_null()).then(total).otherwise(60 * total)).to_series().to_numpy(), "min"
+    return parts.select(total).to_series().to_numpy(), "h"

@@ -13,7 +13,7 @@ from askwise.core.errors import InputError, TooLargeError
 from askwise.io.asides import without_asides
 from askwise.io.delimited import AS_POOL, find_delimiter, require_size, split_cells, without_defusing
 from askwise.io.frames import with_usual_types
-from askwise.io.headers import EXCEL_SUFFIXES, loose, under_header
+from askwise.io.headers import ANY_SHEET, EXCEL_SUFFIXES, Sheets, loose, under_header
 from askwise.io.libraries import LIBRARY_SUFFIXES, read_library
 
 MAX_TEXT_BYTES = 2**30
@@ -22,29 +22,31 @@ SHEET_COLUMN = "sheet"
 
 
 def read_table(
-    path: Path, expected: Sequence[str], sheets: Sequence[str] = (), notes: list[str] | None = None
+    path: Path, expected: Sequence[str], sheets: Sheets = ANY_SHEET, notes: list[str] | None = None
 ) -> pl.DataFrame:
     """Read CSV, TSV, Excel, Parquet or a library. The header is the row that holds most of the ``expected`` names."""
     return _stacked(_tables(path, expected, sheets, [] if notes is None else notes))
 
 
-def read_examples(path: Path, expected: Sequence[str], notes: list[str], sheets: Sequence[str] = ()) -> pl.DataFrame:
-    """The same, without the rows that are not examples."""
+def read_examples(
+    path: Path, expected: Sequence[str], notes: list[str], sheets: Sheets = ANY_SHEET, targets: Sequence[str] = ()
+) -> pl.DataFrame:
+    """The same, without the rows that are not examples. A row of units gives its unit to the ``targets``' numbers."""
     tables = _tables(path, expected, sheets, notes)
     for name, table in () if is_library(path) else tables.items():
-        tables[name], asides = without_asides(table)
+        tables[name], asides = without_asides(table, targets=targets)
         notes += [f"Left out of {f'sheet {name!r} of ' * (len(tables) > 1)}{path}: {aside}." for aside in asides]
     return _stacked(tables)
 
 
-def _tables(path: Path, expected: Sequence[str], sheets: Sequence[str], notes: list[str]) -> dict[str, pl.DataFrame]:
+def _tables(path: Path, expected: Sequence[str], sheets: Sheets, notes: list[str]) -> dict[str, pl.DataFrame]:
     names = {loose(name) for name in expected}
     with blaming_file(path):
         if path.suffix.lower() in PARQUET_SUFFIXES:
             lazy = pl.scan_parquet(path, glob=False)
             require_size(path, lazy.select(pl.len()).collect().item() * len(lazy.collect_schema()))
             tables = {"": with_usual_types(lazy.collect())}
-        elif path.suffix.lower() in EXCEL_SUFFIXES:
+        elif is_workbook(path):
             from askwise.io.workbooks.sheets import read_sheets
 
             tables = {
@@ -84,6 +86,10 @@ def blaming_file(path: Path) -> Iterator[None]:
         if path.suffix.lower() not in PARQUET_SUFFIXES:
             raise
         raise InputError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in EXCEL_SUFFIXES
 
 
 def is_library(path: Path) -> bool:

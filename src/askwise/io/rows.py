@@ -13,6 +13,7 @@ from scipy import sparse
 
 from askwise.core.errors import InputError
 from askwise.core.types import Positions, Rows
+from askwise.io.cells import stripped
 
 
 def count_rows(rows: Rows) -> int:
@@ -54,7 +55,15 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     if isinstance(first := parts[0], pl.DataFrame):
-        return pl.concat(parts, how="diagonal_relaxed", rechunk=True)
+        # Tags may be lists in one file, and text in another.
+        texts = {name for part in parts for name, kind in part.schema.items() if kind == pl.String}
+        flat = (
+            own.with_columns(
+                stripped(own[name]) for name, kind in own.schema.items() if kind == pl.List(pl.String) and name in texts
+            )
+            for own in parts
+        )
+        return pl.concat(flat, how="diagonal_relaxed", rechunk=True)
     if is_into_dataframe(first):
         return nw.concat([nw.from_native(part, eager_only=True) for part in parts]).to_native()
     if is_into_series(first):

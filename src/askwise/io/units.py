@@ -12,7 +12,7 @@ NO_UNIT = "none"
 
 _PREFIXES = dict(zip("fpnµumcdkMG", (-15, -12, -9, -6, -6, -3, -2, -1, 3, 6, 9), strict=True))
 _TAKE_PREFIXES = "M mol g L m s Pa bar Hz V A W J eV cal Da N U IU Ω S".split()  # noqa: SIM905
-_SPELLINGS = {
+_SPELLINGS: dict[tuple[str, float], str] = {
     ("s", 1): "sec second",
     ("s", 60): "min minute",
     ("s", 3_600): "h hr hour",
@@ -21,6 +21,9 @@ _SPELLINGS = {
     ("°C", 1): "°c ℃ ºc degc c",
     (PERCENT, 1): "% percent pct",
     (PERCENT, 100): FRACTION,
+    ("M", 1e-3): "millimolar",
+    ("M", 1e-6): "micromolar",
+    ("M", 1e-9): "nanomolar",
     ("equiv", 1): "eq equiv",
     **{(name, 1): name for name in ("°f", "°", "ppm", "ppb", "rpm", "psi", "atm", "mol%", "wt%", "x")},
 }
@@ -70,6 +73,8 @@ def conversion(unit: str, to: str) -> float | None:
     if given.base == wanted.base:
         ratio = given.size / wanted.size
         return _rounded(ratio) if ratio >= 1 else 1 / _rounded(1 / ratio)
+    if given.base == "M" and re.fullmatch("[pnuµ]m", to.casefold()):  # as in the name ic50_nm
+        return conversion(unit, to.casefold()[0] + "M")
     return 1.0 if unit.casefold() == to.casefold() else None
 
 
@@ -81,10 +86,11 @@ def units_in_name(name: str) -> list[tuple[str, bool]]:
     """Return what may be the unit in a column's name, the likeliest first, and whether it is in brackets.
 
     >>> units_in_name("IC50 (nM) mean")
-    [('nM', True), ('mean', False)]
+    [('nM', True), ('mean', False), ('IC50', False)]
     """
     bracketed = [
         part for inside in re.findall(r"[(\[]([^()\[\]]*)[)\]]", name) for part in re.split(r"[,;\s]+", inside)
     ]
-    last = re.findall(r"(?<=[\s_])[^\s_()\[\]]+$|(?<=\w\w\w/)\S+$", name.strip())
-    return [(part, True) for part in bracketed if part] + [(part, False) for part in last]
+    *words, last = re.split(r"[\s_-]+|(?<=\w\w\w)/", name.strip())
+    others = [last] * bool(words or len(last) > 1) + [word for word in reversed(words) if len(word) > 1]
+    return [(part, True) for part in bracketed if part] + [(word, False) for word in others if "(" not in word]

@@ -33,7 +33,7 @@ def leak_notes(problem: Problem) -> list[str]:
         if len(rows) >= _LEAST_RANKED and (table := _features(problem.rows, rows, problem.columns)).width:
             # Replicates would vouch for each other.
             first = table.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
-            plain = table.drop(column.name for column in problem.columns if is_described(column))
+            plain = table.drop([column.name for column in problem.columns if is_described(column)], strict=False)
             notes += _notes(plain.filter(first), target.take(rows[first])) if plain.width else []
     return notes
 

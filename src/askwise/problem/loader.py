@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from askwise.data.targets import read_targets
 from askwise.features.misfits import check_features
 from askwise.io import cells
 from askwise.io.frames import column_names, without_columns
+from askwise.io.headers import Sheets
+from askwise.io.quantities import read_quantities
 from askwise.io.rows import count_rows, join_rows, take_entries
 from askwise.io.stores.opening import is_stored
 from askwise.io.stores.store import Excerpt
@@ -26,7 +29,7 @@ from askwise.problem.large import needed_rows
 from askwise.problem.named_rows import with_named_rows
 from askwise.problem.opening import Files, Opened, open_rows
 from askwise.problem.problem import Problem
-from askwise.problem.results import fill_in, key_columns, read_returned
+from askwise.problem.results import Returned, fill_in, key_columns, read_returned
 from askwise.problem.roles import with_final_roles
 from askwise.problem.stated import code_columns, find_all, stated_groups
 
@@ -46,14 +49,15 @@ def load_problem(
     opened, known = open_rows(X, named, reading, request.cost, schema), schema.columns if schema else None
     if opened.targets and not opened.is_read:
         opened, labels = opened.without_targets()
-    excerpt, told = _held_rows(opened, labels, request)
+    returned = _results_files(opened)
+    excerpt, told = _held_rows(opened, labels, request, returned)
     rows, positions = excerpt.rows, excerpt.positions
     hidden = [*opened.targets, *opened.roles, *(labels if named and labels else ())] if known is None else []
     is_text = bool(opened.files) or (
         opened.is_read and isinstance(rows, pl.DataFrame) and set(rows.dtypes) == {pl.String}
     )
     task_for = partial(implied_task, None if is_text else without_columns(rows, hidden))
-    observations = _observations(opened, excerpt, labels, modelling, task_for, is_text)
+    observations = _observations(opened, excerpt, labels, modelling, task_for, is_text, _first_units(opened, returned))
     if known is None and (is_text or reads != "tensors"):
         is_tried = any_labelled(observations) | any_failed(observations)
         known = opened.describe(rows, is_tried, own_model=reads == "rows" and not is_text)
@@ -77,19 +81,30 @@ def _split(X: Rows | Files, y: Any) -> tuple[Any, list[str]]:
     return y, []
 
 
-def _held_rows(opened: Opened, labels: Any, request: BatchRequest) -> tuple[Excerpt, Positions]:
+def _results_files(opened: Opened) -> list[Returned]:
+    table, targets, reading = opened.lead, opened.targets, opened.reading
+    options = code_columns(opened.roles), opened.qualifiers, reading.decimal, Sheets(reading.sheet, required=False)
+    paths = opened.files.results if opened.files else ()
+    return [read_returned(path, table, targets, *options, opened.notes).as_results(table, targets) for path in paths]
+
+
+def _first_units(opened: Opened, returned: list[Returned]) -> dict[str, str]:
+    """A target keeps the unit of the first file that has results, however many come later in another."""
+    units = {}
+    frames = [opened.qualifiers.applied(opened.lead), *(own.plain for own in returned)] if returned else []
+    for name, frame in product(opened.targets, frames):
+        if name not in units and name in frame and not cells.is_missing(frame[name]).all():
+            units[name] = read_quantities(
+                frame[name], "," if cells.decimal_evidence(frame[name]) == "," else "."
+            ).usual_unit(name)
+    return units
+
+
+def _held_rows(
+    opened: Opened, labels: Any, request: BatchRequest, returned: list[Returned]
+) -> tuple[Excerpt, Positions]:
     """Return the rows to hold, with any results filled in, and the positions of those in results files."""
     store, files, excerpt, targets = opened.store, opened.files, None, opened.targets
-    options = (
-        opened.lead,
-        targets,
-        code_columns(opened.roles),
-        replace(opened.reading, sheet=["all"] * bool(opened.reading.sheet)),
-        opened.notes,
-    )
-    returned = [read_returned(path, *options) for path in (files.results if files else ())]
-    for own in returned:
-        own.require_one_of(targets)
     if store is not None and store.is_large() and not (files and files.for_campaign):
         excerpt = needed_rows(opened, labels, request, returned, partial(_keys, opened))
     if store is None or excerpt is None or not store.leaves_many(excerpt):
@@ -126,6 +141,7 @@ def _observations(
     modelling: Modelling,
     task_for: Callable[[Any], str | None],
     is_text: bool,
+    units: dict[str, str],
 ) -> list[Observations]:
     def held(values: Any, name: str) -> Any:
         is_whole = values is None or len(excerpt) == len(opened)
@@ -145,4 +161,6 @@ def _observations(
         "keep": reading.classes,
         "confirm": reading.confirm,
     }
-    return read_targets(y, len(excerpt), task, groups, weights, positions=excerpt.positions, from_file=is_text, **words)
+    return read_targets(
+        y, len(excerpt), task, groups, weights, units, positions=excerpt.positions, from_file=is_text, **words
+    )

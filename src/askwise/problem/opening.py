@@ -19,7 +19,7 @@ from askwise.features.parser import LONE_COLUMN, are_strings, as_lone_column
 from askwise.features.roles import Hints, describe_columns
 from askwise.io.decimals import usual_decimal_mark
 from askwise.io.frames import as_frame, column_names, column_of, named_columns, without_columns
-from askwise.io.headers import ROW_COLUMN, find_column, loose, namesakes, require_new_name, without_own
+from askwise.io.headers import ROW_COLUMN, Sheets, find_column, loose, namesakes, require_new_name, without_own
 from askwise.io.reading import is_library, read_examples
 from askwise.io.rows import count_rows
 from askwise.io.stores.opening import file_sources, is_stored, open_store, tidied
@@ -135,7 +135,7 @@ def open_rows(
     store = (
         _open_files(X, expected, known, reading.sheet, notes)
         if isinstance(X, Files)
-        else open_store(X, expected, notes, reading.sheet)
+        else open_store(X, expected, notes, Sheets(reading.sheet))
     )
     is_read, lead = isinstance(X, Files) or is_stored(X), X
     if store is not None and is_read:
@@ -177,7 +177,11 @@ def open_rows(
 def _open_files(
     files: Files, expected: list[str], known: Sequence[Column] | None, sheets: Sequence[str], notes: list[str]
 ) -> Store:
-    table = without_own(read_examples(files.table, expected, notes, sheets) if files.frame is None else files.frame)
+    table = without_own(
+        read_examples(files.table, expected, notes, Sheets(sheets), files.targets)
+        if files.frame is None
+        else files.frame
+    )
     if known:
         table = Spelling([column.name for column in known], files.table, lambda: known)(table)
     if files.may_lack_targets or files.results or is_library(files.table):
@@ -185,17 +189,15 @@ def _open_files(
             require_new_name(
                 name, [own for own in table.columns if own not in target_names(files.targets, table.columns)]
             )
-            notes += [f"{files.table} has no column {name!r} yet, so none of its rows has a result."] * (
-                not files.results
-            )
+            if not files.results:
+                notes.append(f"{files.table} has no column {name!r} yet, so none of its rows has a result.")
             table = table.with_columns(pl.lit(None, pl.String).alias(name))
-    # The sheets that are named are the table's. A pool may be a workbook with others.
     pools = file_sources(
         files.pool,
         [*table.columns, ROW_COLUMN],
         notes,
         lambda path: partial(_spelt, Spelling.like(table, path)),
-        ["all"] * bool(sheets),
+        Sheets(sheets, required=False),
     )
     return Store([Held(table), *pools], names=[str(path) for path in (files.table, *files.pool)])
 

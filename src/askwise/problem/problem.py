@@ -104,5 +104,7 @@ class Problem:
         if not isinstance(self.typed, pl.DataFrame):
             return stored
         rows, is_held = join_rows([self.typed.clear(), stored]), pl.Series(self.positions[places] == positions)
-        names = (target.name for target in self.observations if target.name in self.typed)
+        # A tag's target is named after its column.
+        targets = (own.name if own.name in self.typed else own.name.partition("=")[0] for own in self.observations)
+        names = dict.fromkeys(name for name in targets if name in self.typed)
         return rows.with_columns(self.typed[name].gather(places).zip_with(is_held, rows[name]) for name in names)

@@ -18,12 +18,12 @@ from askwise.data.columns import IDENTIFIER, Column
 from askwise.data.matching import Matcher
 from askwise.data.measurements import WITHDRAWN, Glossary, is_untested, matches
 from askwise.data.out_of_line import require_in_line
-from askwise.data.qualifiers import find_qualifiers
+from askwise.data.qualifiers import Qualifiers, find_qualifiers
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
-from askwise.io.headers import ROW_COLUMN, find_column
+from askwise.io.headers import ROW_COLUMN, Sheets, find_column, is_own, similar_name
 from askwise.io.quantities import ABOVE, BELOW
-from askwise.io.reading import read_examples
+from askwise.io.reading import SHEET_COLUMN, is_workbook, read_examples
 from askwise.io.stores.store import Excerpt
 from askwise.problem.opening import Spelling
 
@@ -36,9 +36,25 @@ class Returned:
     plain: pl.DataFrame  # with its numbers written plainly
     path: Path
 
-    def require_one_of(self, targets: Sequence[str]) -> None:
-        if targets and not set(targets) & set(self.typed.columns):
+    def as_results(self, table: pl.DataFrame, targets: Sequence[str]) -> "Returned":
+        """Check that it has a target, and no other under a slightly different name."""
+        if not set(targets) & set(self.typed.columns):
             find_column(targets[0], self.typed.columns, str(self.path))
+        unknown = [name for name in self.typed.columns if name not in table and not is_own(name)]
+        for target in (name for name in targets if name not in self.typed):
+            if near := similar_name(target, unknown):
+                raise InputError(
+                    f"{self.path} has no column {target!r}, but has {near!r}. Rename it, or add an empty column "
+                    f"{target!r}."
+                )
+        # The names of its own sheets say nothing of the table's rows.
+        if (
+            SHEET_COLUMN in table
+            and SHEET_COLUMN in self.typed
+            and not set(self.typed[SHEET_COLUMN]) & set(table[SHEET_COLUMN])
+        ):
+            return Returned(self.typed.drop(SHEET_COLUMN), self.plain.drop(SHEET_COLUMN), self.path)
+        return self
 
 
 def read_returned(
@@ -46,17 +62,21 @@ def read_returned(
     table: pl.DataFrame,
     targets: Sequence[str],
     codes: Sequence[str],
-    reading: Reading,
+    qualifiers: Qualifiers,
+    decimal: str | None,
+    sheets: Sheets,
     notes: list[str],
 ) -> Returned:
-    """A column of signs or units is written into its target's cells."""
+    """A column of signs or units, the table's or the file's own, is written into its target's cells."""
     path = source if isinstance(source, Path) else Path("The table")
     typed = (
-        read_examples(path, [*table.columns, ROW_COLUMN], notes, reading.sheet) if isinstance(source, Path) else source
+        read_examples(path, [*table.columns, ROW_COLUMN], notes, sheets, targets)
+        if isinstance(source, Path)
+        else source
     )
     typed = Spelling.like(table, path)(typed)
-    qualifiers = find_qualifiers(typed, targets)
-    plain = with_plain_numbers(typed, codes, reading.decimal)
+    qualifiers = qualifiers.beside(find_qualifiers(typed, targets), typed.columns)
+    plain = with_plain_numbers(typed, codes, decimal, is_workbook(path))
     return Returned(qualifiers.applied(typed), qualifiers.applied(plain), path)
 
 

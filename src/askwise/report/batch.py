@@ -69,6 +69,7 @@ def batch_table(problem: Problem, batch: Batch) -> pl.DataFrame:
     blanked = [
         pl.when(pl.Series(np.isin(batch.rows, problem.positions[own.labelled]))).then(table[own.name]).alias(own.name)
         for own in problem.observations
+        if own.name in table  # a tag has no column of its own
     ]
     return table.with_columns(*blanked, result_column("gain", batch.gain, 4))
 

@@ -20,6 +20,7 @@ from askwise.features.misfits import check_features
 from askwise.features.stream_featurizer import StreamFeaturizer
 from askwise.io import cells
 from askwise.io.decimals import with_plain_numbers
+from askwise.io.reading import is_workbook
 from askwise.io.records import Storable
 from askwise.problem.opening import Spelling
 from askwise.problem.stated import find_all, stated_roles, target_names
@@ -47,12 +48,11 @@ class Layout(Storable):
     units: dict[str, str] = field(default_factory=dict)  # of the targets, once a cell has given one
 
     @classmethod
-    def fit(cls, head: pl.DataFrame, targets: Sequence[str], reading: Reading, has_teacher: bool, folder: str) -> Self:
-        """Image paths start from ``folder``."""
+    def fit(cls, head: pl.DataFrame, targets: Sequence[str], reading: Reading, has_teacher: bool, table: Path) -> Self:
         names = (target_names if has_teacher else find_all)(targets, head.columns)
         roles = stated_roles(reading, head.columns, names) | find_qualifiers(head, names).roles
-        plain = with_plain_numbers(head, roles, reading.decimal)
-        columns = describe_first_rows(plain, reading, roles, names, folder)
+        plain = with_plain_numbers(head, roles, reading.decimal, is_workbook(table))
+        columns = describe_first_rows(plain, reading, roles, names, str(table.parent.resolve()))
         if not reading.confirm:
             check_features(plain, columns, np.arange(plain.height), refuse=True)
         featurizer = StreamFeaturizer.fit(plain, columns)
@@ -73,7 +73,8 @@ class Layout(Storable):
 
     def plain(self, frame: pl.DataFrame, source: Path) -> pl.DataFrame:
         """Spell the names as the first rows did, and write the numbers plainly."""
-        return with_plain_numbers(Spelling(self.names, source, lambda: self.columns)(frame), self.roles, self.decimal)
+        spelt = Spelling(self.names, source, lambda: self.columns)(frame)
+        return with_plain_numbers(spelt, self.roles, self.decimal, is_workbook(source))
 
     def encode(self, plain: pl.DataFrame, start: int = 0) -> tuple[Floats, Mask]:
         """Return the rows as numbers, and which cannot be read. ``start`` is the first one's place in its table."""

@@ -15,7 +15,7 @@ from askwise.core.errors import InputError
 from askwise.core.options import Reading
 from askwise.core.progress import notify
 from askwise.core.results import Passage
-from askwise.io.headers import loose, without_own
+from askwise.io.headers import Sheets, loose, without_own
 from askwise.io.piped import piped_frames
 from askwise.io.reading import read_examples
 from askwise.stream import table_run
@@ -58,7 +58,7 @@ class OpenedTable:
             head = _read(table, expected, reading.sheet)
             frames, total = iter(()), head.height
         if layout is None or (targets and stream is None and not state.last_labels(1)):
-            layout = Layout.fit(without_own(head), targets, reading, bool(teacher), str(table.parent.resolve()))
+            layout = Layout.fit(without_own(head), targets, reading, bool(teacher), table)
         _require_targets(targets, layout)
         return cls(
             TableRun(layout.for_table(table).with_words(reading), stream, recipe, state, teacher, table),
@@ -101,7 +101,7 @@ def forecast_tables(
 
 def _read(table: Path, expected: Sequence[str], sheets: Sequence[str]) -> pl.DataFrame:
     notes: list[str] = []
-    frame = read_examples(table, expected, notes, sheets)
+    frame = read_examples(table, expected, notes, Sheets(sheets))
     for note in notes:
         notify(note)
     return frame

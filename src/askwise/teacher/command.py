@@ -7,6 +7,7 @@ import shlex
 import sys
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
+from itertools import pairwise
 from pathlib import Path
 
 from askwise.core.errors import InputError
@@ -48,15 +49,21 @@ class Command:
         ).digest(), code.digest()
 
     def _code_files(self) -> list[Path]:
-        if not self.is_function:
-            program, *arguments = map(Path, self.words)
-            return [program, *(path for path in arguments if path.suffix.lower() in _CODE_SUFFIXES)]
-        folders, files = [*sys.path, str(Path.cwd())], []
-        for name in self.text.partition(":")[0].split("."):
-            if spec := PathFinder.find_spec(name, folders):
-                folders = list(spec.submodule_search_locations or ())
-                files += [Path(spec.origin)] if spec.origin else []
-        return files
+        if self.is_function:
+            return _module_files(self.text.partition(":")[0])
+        program, *arguments = map(Path, words := self.words)
+        modules = (name for flag, name in pairwise(words) if flag == "-m")
+        scripts = (path for path in arguments if path.suffix.lower() in _CODE_SUFFIXES)
+        return [program, *scripts, *(path for name in modules for path in _module_files(name))]
+
+
+def _module_files(module: str) -> list[Path]:
+    folders, files = [*sys.path, str(Path.cwd())], []
+    for name in module.split("."):
+        if spec := PathFinder.find_spec(name, folders):
+            folders = list(spec.submodule_search_locations or ())
+            files += [Path(spec.origin)] if spec.origin else []
+    return files
 
 
 def split_command(text: str, is_windows: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """What a teacher is sent, and how its answer is read."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from askwise.core.types import Values
 from askwise.data.columns import Column
 from askwise.features.kinds.catalogue import read_column
 from askwise.io.frames import as_values, is_absent
+from askwise.io.quantities import read_quantities
+from askwise.io.units import PERCENT
 from askwise.io.writing import flat_cells
 
 
@@ -36,13 +39,22 @@ class Question:
 
 def questions_for(plain: pl.DataFrame, columns: list[Column], targets: list[str]) -> pl.DataFrame:
     """Return what a teacher is sent: every column but the targets, with the numbers as numbers."""
-    numbers = [read_column(column, plain[column.name]) for column in columns if column.kind == "number"]
+    numbers = [_numbers(column, plain[column.name]) for column in columns if column.kind == "number"]
     others = [
         flat_cells(values).cast(pl.String)
         for values in plain
         if not (values.dtype.is_float() or values.dtype.is_integer())
     ]
     return plain.with_columns(others).with_columns(numbers).drop(targets, strict=False)
+
+
+def _numbers(column: Column, typed: pl.Series) -> pl.Series:
+    """A cell with a unit goes as it was typed, since a bare number would not say which unit it is in."""
+    numbers, units = read_column(column, typed), read_quantities(typed, column.decimal, column.unit).units
+    if not (has_unit := (units != PERCENT).fill_null(False)).any():
+        return numbers
+    cells = [text if is_text else number for text, number, is_text in zip(typed, numbers, has_unit, strict=True)]
+    return pl.Series(column.name, cells, pl.Object)
 
 
 def question_of(questions: pl.DataFrame, place: int) -> dict[str, Any]:
@@ -59,6 +71,8 @@ def label_in(answer: Any, targets: list[str], task: str | None) -> Any:
     is_class = len(targets) == 1 and task != "regression" and all(isinstance(x, str | bool) and x != "" for x in values)
     if all(value is None for value in values):
         return None
+    if is_class and task is None and re.match(r"\s*[<>~]?\s*-?\d*\.\d", str(values[0])):
+        raise TeacherError(f"its answer {values[0][:60]!r} is text. Send a JSON number, or add --task classification")
     try:
         if len(values) != len(targets) or not (is_class or all(type(value) in (int, float) for value in values)):
             raise ValueError

@@ -18,7 +18,7 @@ from askwise.teacher.messages import TeacherError
 from askwise.teacher.serve import CANNOT_LOAD, ERROR_KEY
 
 _LONGEST_ANSWER = 2**20
-_GRACE_SECONDS = 2
+_GRACE_SECONDS, _MOMENT_SECONDS = 2, 0.2
 
 
 class Program:
@@ -28,6 +28,7 @@ class Program:
         self._command, self._starting, self._is_killed = command, threading.Lock(), False
         self._process: subprocess.Popen[bytes] | None = None
         self._answers: Queue[bytes] = Queue()
+        self._answers_once = False
 
     def ask(self, question: dict[str, Any]) -> Any:
         if self._process is not None and self._has_ended():
@@ -40,6 +41,7 @@ class Program:
         if not (line := self._answers.get()):
             status = self.close()
             if status == 0 and not is_fresh:
+                self._answers_once = True
                 return self.ask(question)  # it answers one question a run, and was already on its way out
             _kill_group(process)
             if status == CANNOT_LOAD and self._command.is_function:
@@ -52,6 +54,8 @@ class Program:
         if isinstance(answer, dict) and ERROR_KEY in answer:
             self.close()
             raise TeacherError(str(answer[ERROR_KEY]))
+        if is_fresh and not self._command.is_function:
+            self._require_no_crash(process)
         return answer
 
     def close(self) -> int | None:
@@ -73,6 +77,14 @@ class Program:
         if process is not None:
             _kill_tree(process)
             threading.Thread(target=_send, args=(process.stdin, None), daemon=True).start()
+
+    def _require_no_crash(self, process: "subprocess.Popen[bytes]") -> None:
+        """A program that answers one question a run may print something, and only then fail."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            status = process.wait(_GRACE_SECONDS if self._answers_once else _MOMENT_SECONDS)
+            self._answers_once = True
+            if status:
+                raise TeacherError(f"it ended with status {status} after its answer")
 
     def _has_ended(self) -> bool:
         return list(self._answers.queue) == [b""]

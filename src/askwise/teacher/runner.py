@@ -88,6 +88,11 @@ class Runner:
         if isinstance(label, TeacherError):
             notify(sentence := f"The teacher failed on data row {call.question.row:,}: {label}.")
             self.watch.failed(call.question, sentence)
+        elif label is None and self.watch.has_answers:
+            # A wrapper may hide a breakdown behind nulls.
+            self.watch.failed(call.question, f"The teacher had no value for data row {call.question.row:,}.")
+        elif label is None:
+            call.question.keep(None)
         else:
             call.question.keep(label)
             self.watch.answered(call.question, call.earlier_failures)
@@ -98,7 +103,7 @@ class Runner:
         self._start(question)
         label = self._next_arrival()[1]
         self.interruption.raise_if_come()
-        return not isinstance(label, TeacherError)
+        return not isinstance(label, TeacherError) and (label is not None or not self.watch.has_answers)
 
     def _start(self, question: Question) -> None:
         own = self.teacher

@@ -33,6 +33,10 @@ class Watch:
     def is_due(self) -> bool:
         return self._streak >= self._limit
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._answered)
+
     def answered(self, question: Question, earlier_failures: int) -> None:
         """A slow call says nothing about the failures that came while it ran."""
         self._answered.appendleft(question)

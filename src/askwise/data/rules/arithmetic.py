@@ -10,6 +10,7 @@ import polars as pl
 from askwise.core.errors import InputError
 from askwise.core.types import Floats
 from askwise.io import cells
+from askwise.io.dates import numbered_dates, read_dates
 
 ColumnOf: TypeAlias = Callable[[str], pl.Series]
 
@@ -52,8 +53,8 @@ class Cell:
         values = column_of(self.name)
         if not self.as_day:
             return read_intervals(values, self.unit)
-        if (moments := cells.dates(values)) is None:
-            return Interval(*np.full((2, len(values)), np.nan))
+        if (moments := read_dates(values)) is None:
+            moments = numbered_dates(values)
         return Interval(days := moments.dt.epoch("d").cast(pl.Float64).to_numpy(), days)
 
 

@@ -1,6 +1,7 @@
 """Tests of cells, joined by and, or and not. A test may hold, fail, or be left open by a blank or a bound."""
 
 import operator
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -13,6 +14,8 @@ from askwise.core.types import Mask, Positions
 from askwise.data.matching import canonical
 from askwise.data.rules.arithmetic import ColumnOf, Term, as_text, read_intervals, value_of
 from askwise.io.quantities import read_quantities
+
+_UNKNOWN = r"(?i)^(unknown|unclear|tb[acd]|n\.[dt]\.?|not (known|tested|determined|available))$"
 
 
 class Verdict(NamedTuple):
@@ -67,12 +70,24 @@ class Among:
             rows, tags = tags_in(distinct)
             has_tag = np.zeros(len(distinct), dtype=bool)
             has_tag[rows[canonical(tags).is_in(wanted_keys.implode()).to_numpy()]] = True
-            holds, is_open = holds | (has_tag & self.by_tags), is_open | has_tag
+            holds, is_open = holds | (has_tag & self.by_tags), is_open | has_tag | self._may_hold(distinct)
         if (is_bound := _is_bound(distinct)).any():
             (low, high), named = read_intervals(distinct, self.unit), read_intervals(wanted, self.unit)
             numbers = np.sort(named.low[named.low == named.high])
             is_open |= is_bound & (numbers.searchsorted(low) < numbers.searchsorted(high, "right"))
         return Verdict(*(text.is_in(distinct.filter(own).implode()).to_numpy() for own in (holds, ~holds & ~is_open)))
+
+    def _may_hold(self, text: pl.Series) -> Mask:
+        """Find the cells that say that the value is unknown, differ from one only in case, or hold it as a part."""
+        named = [own for own in self.values if own]
+        is_alike = text.str.to_lowercase().is_in([own.lower() for own in named]) | text.str.contains(_UNKNOWN)
+        if self.by_tags and named:
+            # Pb is in PbTiO3 and DCM in DCM/MeOH, but nut is not in coconut.
+            parts = "|".join(pl.escape_regex(own) for own in named)
+            is_alike |= text.str.contains(rf"(^|\PL)(?i:{parts})($|\PL)")
+            symbols = [own for own in named if re.fullmatch("[A-Z][a-z]?", own)]
+            is_alike |= text.str.contains(rf"({'|'.join(symbols)})($|[^a-z])") if symbols else False
+        return is_alike.to_numpy()
 
 
 @dataclass(frozen=True)
@@ -135,8 +150,8 @@ def conjuncts(test: Test) -> list[Test]:
 
 
 def tags_in(text: pl.Series) -> tuple[Positions, pl.Series]:
-    """Return the parts of cells such as ``a|b``, ``a; b`` and ``['a', 'b']``, each with the place of its cell."""
-    barred = text.str.replace_all(r"""^\[['"]|['"]\]$|['"], *['"]|;""", "|")
+    """Return the parts of cells such as ``a|b``, ``a; b``, ``a, b`` and ``['a', 'b']``, with their cells' places."""
+    barred = text.str.replace_all(r"""^\[['"]|['"]\]$|['"], *['"]|;|, |\n""", "|")
     frame = barred.alias("tag").to_frame().with_row_index().filter(pl.col("tag").str.contains("|", literal=True))
     frame = (
         frame.with_columns(pl.col("tag").str.split("|")).explode("tag").with_columns(pl.col("tag").str.strip_chars())
@@ -152,6 +167,7 @@ def _is_bound(text: pl.Series) -> Mask:
 def value_keys(text: pl.Series, unit: str) -> pl.Series:
     """Return text in which ``80`` and ``80.0`` agree, as do ``1 h`` and ``60 min`` if there is a ``unit``."""
     if not unit:
-        return canonical(text)
+        spaced = text.str.replace_all(r"\s+", " ")
+        return canonical(spaced.str.to_lowercase().zip_with(spaced.str.contains("(?i)^(no|y|n)$"), spaced))
     low, high = read_intervals(text, unit)
     return canonical(pl.Series(low).cast(pl.String).zip_with(pl.Series(low == high), text))

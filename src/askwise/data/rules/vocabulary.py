@@ -18,8 +18,9 @@ from askwise.data.rules.arithmetic import as_text, decimal_mark
 from askwise.data.rules.logic import Among, tags_in, value_keys
 from askwise.io import cells
 from askwise.io.frames import as_series, column_names, column_of
+from askwise.io.quantities import read_quantities
 from askwise.io.stores.store import Piece, Store
-from askwise.io.units import conversion, read_unit, units_in_name
+from askwise.io.units import FRACTION, conversion, read_unit, units_in_name
 
 QUOTED = r""""[^"]*"|'[^']*'"""
 _SEPARATOR = r"\||,|(?<=\s)or(?=\s)"
@@ -90,12 +91,12 @@ class Vocabulary:
             return Units(target.unit or named, False, bool(is_small))
         parts = [as_text(own.gather_every(len(own) // _SAMPLE_ROWS + 1)) for own in self._cells(name)]
         text = pl.concat([pl.Series(name, dtype=pl.String), *parts])
-        read = cells.quantities(text := text.filter(~cells.is_missing(text)), decimal_mark(text))
+        read = read_quantities(text := text.filter(~cells.is_missing(text)), decimal_mark(text))
         if np.isfinite(read.values).sum() < _NUMERIC_SHARE * len(text) or name in self.ids:
             return Units()
         usual = read.usual_unit(name) or named
         is_mixed = any(conversion(own, usual) not in (1, None) for own in read.typed_units)
-        is_unclear = is_mixed and not read.stated_unit(name)
+        is_unclear = is_mixed and usual != FRACTION and not read.stated_unit(name)
         is_small = bool(len(text)) and not (np.abs(read.values) > 1).any()
         return Units(usual, is_unclear, is_small, bool((np.isfinite(read.values) & (read.sides == 0)).any()))
 

@@ -82,6 +82,8 @@ def _is_one_word(smiles: str, longest: int) -> bool:
 
 
 def _is_drug(molecule: Any) -> bool:
+    if any(atom.GetAtomicNum() == 6 and atom.GetFormalCharge() for atom in molecule.GetAtoms()):
+        return False  # a carbanion is a reagent
     elements = [atom.GetAtomicNum() for atom in molecule.GetAtoms()]
     return len(elements) >= _DRUG_ATOMS and elements.count(6) >= _DRUG_CARBONS and set(elements) <= _NON_METALS
 

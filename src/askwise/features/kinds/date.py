@@ -2,18 +2,15 @@
 
 import re
 
-import numpy as np
 import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.data.columns import Column, words_of
 from askwise.features.kinds.kind import Kind, Sample, share
 from askwise.io import cells
-from askwise.io.numerals import numerals
+from askwise.io.dates import numbered_dates, read_dates
 
 _DATE_NAME = re.compile(r"date\b|\bdate|datum|\b(day|fecha|timestamp|when|created|updated|started|finished)\b|\w on$")
-# A spreadsheet counts days from the end of 1899. These are the years 1954 to 2064.
-_SERIALS, _SERIAL_OF_1970 = (20_000, 60_000), 25_569
 _LIKE_A_DATE = re.compile(r"\d+[-/. ]+\w+[-/. ]+\d+|\w+ \d+, \d{4}")
 _DATE_SHARE, _TRIED_CELLS = 0.7, 30
 
@@ -23,11 +20,11 @@ def are_day_numbers(sample: Sample) -> bool:
     words = words_of(sample.values.name)
     if not _DATE_NAME.search(words) or re.search(r"candidate|\bper day|(mol|m3|kg|g|l) day", words):
         return False
-    return _from_numbers(sample.values).count() >= _DATE_SHARE * len(sample.values)
+    return numbered_dates(sample.values).count() >= _DATE_SHARE * len(sample.values)
 
 
 def _are_dates(sample: Sample) -> bool:
-    if cells.dates(sample.values) is not None:
+    if read_dates(sample.values) is not None:
         return True
     if sample.values.dtype != pl.String or share(_LIKE_A_DATE.match, sample.cells) < _DATE_SHARE:
         return False
@@ -38,7 +35,7 @@ def _read_moments(values: pl.Series, column: Column) -> pl.Series:
     """A cell that is no date is missing, so that its row can be named."""
     if values.dtype in (pl.Date, pl.Datetime):
         return values.cast(pl.Datetime("us"))
-    numbered = _from_numbers(values)
+    numbered = numbered_dates(values)
     text = values.cast(pl.String).set(numbered.is_not_null(), None)
     moments = numbered.zip_with(numbered.is_not_null(), _from_text(text))
     if not moments.count() and len(filled := values.filter(~cells.is_missing(values))):
@@ -49,29 +46,18 @@ def _read_moments(values: pl.Series, column: Column) -> pl.Series:
     return moments
 
 
-def _from_numbers(values: pl.Series) -> pl.Series:
-    numbers = numerals(values)
-    seconds = np.where(
-        (numbers >= _SERIALS[0]) & (numbers <= _SERIALS[1]), (numbers - _SERIAL_OF_1970) * 86_400, np.nan
-    )
-    serial = (pl.Series(seconds).round().cast(pl.Int64, strict=False) * 1_000_000).cast(pl.Datetime("us"))
-    digits = pl.Series(np.where((numbers > 19e6) & (numbers < 21e6), numbers, np.nan)).cast(pl.Int64, strict=False)
-    written = digits.cast(pl.String).str.to_datetime("%Y%m%d", time_unit="us", strict=False)
-    return serial.zip_with(serial.is_not_null(), written)
-
-
 def _from_text(values: pl.Series) -> pl.Series:
     """Among few rows, one slip is too large a share for the column to pass, so the slips are first taken out."""
-    if (moments := cells.dates(values)) is None:
+    if (moments := read_dates(values)) is None:
         tried = values.filter(~cells.is_missing(values)).unique(maintain_order=True).head(_TRIED_CELLS)
         slips = [cell for cell in tried if not _is_date(cell)]
-        moments = cells.dates(values.set(values.is_in(slips).fill_null(False), None))
+        moments = read_dates(values.set(values.is_in(slips).fill_null(False), None))
     return values.clear(len(values)).cast(pl.Datetime("us")) if moments is None else moments
 
 
 def _is_date(cell: str) -> bool:
     try:
-        return cells.dates(pl.Series([cell])) is not None
+        return read_dates(pl.Series([cell])) is not None
     except InputError:  # whether the day or the month is first is for the whole column to show
         return True
 

@@ -18,7 +18,7 @@ LONGEST_SEQUENCE = 100_000
 def _are_sequences(sample: Sample) -> bool:
     cells, name = sample.cells, sample.name
     is_named = bool(re.search("seq|variant|peptide|protein|[dr]na|combo|aas?$", name))
-    letters = re.compile(f"[{RESIDUES}X*-]+|[ACGUN-]+|[acgtun]+" + f"|[{RESIDUES.lower()}]{{12,}}" * is_named)
+    letters = re.compile(f"[{RESIDUES}X*-]+|[ACGUN-]+|[acgtun]+" + f"|(?i:[{RESIDUES}]{{12,}})" * is_named)
     lengths = [len(cell) for cell in cells]
     # Words in capitals soon use a B, J, O, U or Z.
     is_proved = len(cells) >= 12 and (np.median(lengths) >= 8 or (min(lengths) == max(lengths) >= 3))

@@ -15,8 +15,8 @@ from askwise.core.errors import InputError
 from askwise.core.types import Rows
 from askwise.io.decimals import proven_decimal_mark, with_plain_numbers
 from askwise.io.frames import with_usual_types
-from askwise.io.headers import EXCEL_SUFFIXES, loose
-from askwise.io.reading import PARQUET_SUFFIXES, blaming_file, open_bytes, read_examples
+from askwise.io.headers import ANY_SHEET, Sheets, loose
+from askwise.io.reading import PARQUET_SUFFIXES, blaming_file, is_workbook, open_bytes, read_examples
 from askwise.io.rows import count_rows
 from askwise.io.stores.sources import Held, Lazy, Mapped, ParquetFile, Source, given
 from askwise.io.stores.store import LEAST_LARGE_ROWS, Store
@@ -67,7 +67,7 @@ def file_sources(
     expected: Sequence[str],
     notes: list[str],
     finish: Callable[[Path], Finish] = lambda path: given,
-    sheets: Sequence[str] = (),
+    sheets: Sheets = ANY_SHEET,
 ) -> list[Source]:
     """``finish`` gives what is done to each frame of a file once it is read."""
     sources: list[Source] = []
@@ -77,7 +77,7 @@ def file_sources(
         with blaming_file(path), open_bytes(path) as file:
             if suffix in PARQUET_SUFFIXES:
                 sources.append(ParquetFile(path, finish(path)))
-            elif len(start := file.read(max(room, 2))) < room or suffix in EXCEL_SUFFIXES or _is_utf16(start):
+            elif len(start := file.read(max(room, 2))) < room or is_workbook(path) or _is_utf16(start):
                 sources.append(Held(finish(path)(read_examples(path, expected, notes, sheets))))
                 room -= len(start)
             else:
@@ -101,7 +101,7 @@ def is_stored(rows: Rows) -> bool:
     return is_files(rows) or isinstance(rows, pl.LazyFrame)
 
 
-def as_store(rows: Rows, expected: Sequence[str], notes: list[str], sheets: Sequence[str] = ()) -> Store:
+def as_store(rows: Rows, expected: Sequence[str], notes: list[str], sheets: Sheets = ANY_SHEET) -> Store:
     """``expected`` are names by which to know a text file's header."""
     if isinstance(rows, pl.LazyFrame):
         return Store([Lazy(rows)])
@@ -121,7 +121,7 @@ def _mapped(path: Path) -> Rows:
         raise InputError(f"Cannot read {path} as an array of numbers: {error}") from error
 
 
-def open_store(rows: Rows, expected: Sequence[str], notes: list[str], sheets: Sequence[str] = ()) -> Store | None:
+def open_store(rows: Rows, expected: Sequence[str], notes: list[str], sheets: Sheets = ANY_SHEET) -> Store | None:
     """Return a store, unless the rows are in memory and few enough to work on at once."""
     if is_stored(rows):
         return as_store(rows, expected, notes, sheets)
@@ -136,16 +136,19 @@ def tidied(store: Store, codes: Sequence[str], decimal: str | None, usual: str |
     The ``usual`` mark holds in a file for which none is stated or proven.
     """
     if not isinstance(store.sources[0].first_rows, pl.DataFrame):
-        return store.adapted(lambda first: given)
-    return store.adapted(
-        lambda first: partial(
-            _tidied, store.columns, codes, decimal or proven_decimal_mark(first.drop(codes, strict=False)) or usual
-        )
-    )
+        return Store(store.sources, [given] * len(store.sources), store.names)
+    adapters = []
+    for source, name in zip(store.sources, store.names or [""] * len(store.sources), strict=True):
+        first, has_points = source.first_rows.drop(codes, strict=False), is_workbook(Path(name))
+        mark = decimal or (None if has_points else proven_decimal_mark(first)) or usual
+        adapters.append(partial(_tidied, store.columns, codes, mark, has_points))
+    return Store(store.sources, adapters, store.names)
 
 
-def _tidied(columns: list[str], codes: Sequence[str], decimal: str | None, frame: pl.DataFrame) -> pl.DataFrame:
-    frame, present = with_plain_numbers(with_usual_types(frame), codes, decimal), set(frame.columns)
+def _tidied(
+    columns: list[str], codes: Sequence[str], decimal: str | None, has_points: bool, frame: pl.DataFrame
+) -> pl.DataFrame:
+    frame, present = with_plain_numbers(with_usual_types(frame), codes, decimal, has_points), set(frame.columns)
     if frame.columns == columns:
         return frame
     return frame.with_columns(pl.lit(None).alias(name) for name in columns if name not in present)[columns]

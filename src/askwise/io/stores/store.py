@@ -108,10 +108,6 @@ class Store:
         """Say whether the store is still large without the rows that were gathered beside its sample."""
         return len(excerpt) < len(self) and self.is_large(len(self) - len(excerpt) + len(self.sample()))
 
-    def adapted(self, adapter_for: Callable[[Rows], Adapter]) -> "Store":
-        """``adapter_for`` is shown the first rows of each source."""
-        return Store(self.sources, [adapter_for(source.first_rows) for source in self.sources], self.names)
-
     def map(
         self,
         function: Callable[[tuple[Piece, Any]], Result],

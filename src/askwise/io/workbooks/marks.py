@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from askwise.io.units import is_plainly_unit
+
 NOT_CALCULATED = "#UNCALCULATED!"
 ERRORS = r"^(#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|UNCALCULATED)!|#NAME\?|Err:\d{3}|#{3,})$"
 # The formats that a workbook names by number alone, and that matter here.
@@ -27,18 +29,38 @@ class Marks:
 def formatter(code: str) -> Callable[[float], str] | None:
     """Return how to write a number in this format, if that differs from its value. No digit is ever dropped.
 
-    >>> [formatter(code)(1.5) for code in ("0.0%", "[h]:mm", "0.00", "000")]
-    ['150%', '36:00:00', '1.50', '1.5']
+    >>> [formatter(code)(1.5) for code in ("0.0%", "[h]:mm", "0.00", "000", '">"0" nM"')]
+    ['150%', '36:00:00', '1.50', '1.5', '>1.5 nM']
     """
-    code = re.sub(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]', "", code.casefold()).partition(";")[0]
-    if "%" in code:
-        return as_percent
-    if re.search(r"h|s|\[m", code) and not re.search("[dy]|general", code):
+    first = re.split(r';(?=(?:[^"]*"[^"]*")*[^"]*$)', code)[0]
+    plain = re.sub(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]', "", first.casefold())
+    if "%" in plain:
+        return with_words(as_percent, re.sub(r'["\\]', "", first).replace("%", ""))
+    if re.search(r"h|s|\[m", plain) and not re.search("[dy]|general", plain):
         return as_clock
-    if padding := re.fullmatch(r"(0{2,})|0\.(0+)", code.strip()):
-        form = f"0{len(padding[1])}.0f" if padding[1] else f".{len(padding[2])}f"
-        return lambda value: text if float(text := format(value, form)) == value else repr(value)
-    return None
+    write = _padded(padding) if (padding := re.fullmatch(r"(0{2,})|0\.(0+)", plain.strip())) else as_number
+    shown = (
+        with_words(write, re.sub(r'["\\]', "", re.sub("(?i)general", "0", first)))
+        if re.search("[0#]|general", plain)
+        else write
+    )
+    return None if shown is as_number else shown
+
+
+def with_words(write: Callable[[float], str], shown: str) -> Callable[[float], str]:
+    """Keep a sign that is ``shown`` before the digits, and a unit after them."""
+    found = re.fullmatch(r"\s*([<>≤≥]=?)?\s*[-\d#.,]+\s*(\S*)\s*", shown)
+    sign, unit = (found[1] or "", found[2] if is_plainly_unit(found[2]) else "") if found else ("", "")
+    return (lambda value: f"{sign}{write(value)} {unit}".rstrip()) if sign or unit else write
+
+
+def _padded(zeros: re.Match[str]) -> Callable[[float], str]:
+    form = f"0{len(zeros[1])}.0f" if zeros[1] else f".{len(zeros[2])}f"
+    return lambda value: text if float(text := format(value, form)) == value else repr(value)
+
+
+def as_number(value: float) -> str:
+    return repr(value).removesuffix(".0")
 
 
 def as_percent(value: float) -> str:

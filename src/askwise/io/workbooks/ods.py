@@ -4,7 +4,7 @@ import re
 import zipfile
 from xml.etree import ElementTree
 
-from askwise.io.workbooks.marks import ERRORS, NOT_CALCULATED, Marks, as_clock, as_percent
+from askwise.io.workbooks.marks import ERRORS, NOT_CALCULATED, Marks, as_clock, as_number, as_percent, with_words
 
 _DURATION = re.compile(r"(-)?P(?:(\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 
@@ -35,6 +35,12 @@ def _attributes(element: ElementTree.Element) -> dict[str, str]:
 def _text(about: dict[str, str], shown: str) -> str | None:
     if about.get("value-type") == "percentage" and "value" in about:
         return as_percent(float(about["value"]))
+    if (
+        about.get("value-type") == "float"
+        and "value" in about
+        and (write := with_words(as_number, shown)) is not as_number
+    ):
+        return write(float(about["value"]))
     if time := _DURATION.fullmatch(about.get("time-value", "")):
         days = sum(
             float(part or 0) / size for part, size in zip(time.groups()[1:], (1, 24, 1_440, 86_400), strict=True)

@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -14,19 +13,20 @@ from xlsxwriter.utility import xl_rowcol_to_cell
 
 from askwise.core.errors import InputError, listed
 from askwise.io.delimited import require_size
-from askwise.io.headers import HEADER_SEARCH_ROWS, find_header, loose
+from askwise.io.headers import HEADER_SEARCH_ROWS, Sheets, find_header, loose
 from askwise.io.workbooks import ods, xls, xlsx
 from askwise.io.workbooks.marks import ERRORS, NOT_CALCULATED, Marks
 
 ALL_SHEETS = "all"
 
 
-def read_sheets(path: Path, names: set[str], wanted: Sequence[str], notes: list[str]) -> dict[str, pl.DataFrame]:
+def read_sheets(path: Path, names: set[str], wanted: Sheets, notes: list[str]) -> dict[str, pl.DataFrame]:
     """Return the cells of the ``wanted`` sheets, or else of the one whose header holds most of the ``names``."""
     try:
         book = fastexcel.read_excel(data := path.read_bytes())
         sheets = {}
-        for sheet in _named(book.sheet_names, wanted, path) or _like_the_table(book, names, bool(wanted), path, notes):
+        takes_all = ALL_SHEETS in map(loose, wanted.names)
+        for sheet in _named(book.sheet_names, wanted, path) or _like_the_table(book, names, takes_all, path, notes):
             marks = _marks(data, sheet)
             sheets[sheet] = _shown(_values(book, sheet), marks, path)
             notes += _error_notes(marks, f"Sheet {sheet!r} of {path}")
@@ -37,12 +37,12 @@ def read_sheets(path: Path, names: set[str], wanted: Sequence[str], notes: list[
         raise InputError(f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}") from error
 
 
-def _named(sheets: list[str], wanted: Sequence[str], path: Path) -> list[str]:
+def _named(sheets: list[str], wanted: Sheets, path: Path) -> list[str]:
     known = {loose(sheet): sheet for sheet in sheets}
-    parts = [loose(part) for name in wanted for part in ([name] if loose(name) in known else name.split(","))]
-    if unknown := [part for part in parts if part not in known and part != ALL_SHEETS]:
+    parts = [loose(part) for name in wanted.names for part in ([name] if loose(name) in known else name.split(","))]
+    if wanted.required and (unknown := [part for part in parts if part not in known and part != ALL_SHEETS]):
         raise InputError(f"{path} has no sheet {unknown[0]!r}. Its sheets are {listed(map(repr, sheets), 20)}.")
-    return list(dict.fromkeys(known[part] for part in parts)) if set(parts) <= set(known) else []
+    return list(dict.fromkeys(known[part] for part in parts if part in known))
 
 
 def _like_the_table(
@@ -61,10 +61,10 @@ def _like_the_table(
         if scores[own][1:] == scores[best][1:] and 2 * len(headers[own] & headers[best]) > len(headers[best])
     ]
     if takes_all:
-        others = [own for own in scores if own not in similar]
-        notes += [
-            f"Left out of {path}: the sheets {listed(map(repr, others))}, which are hidden or unlike the others."
-        ] * bool(others)
+        if others := [own for own in scores if own not in similar]:
+            notes.append(
+                f"Left out of {path}: the sheets {listed(map(repr, others))}, which are hidden or unlike the others."
+            )
         return similar or [best]
     # With no name to go by, only sheets with much the same header are rivals.
     if len(rivals := [own for own in scores if scores[own] == scores[best]] if scores[best][0] else similar) > 1:
