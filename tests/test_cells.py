@@ -135,6 +135,11 @@ def test_names_that_start_with_a_digit_are_not_numbers(names):
     assert np.isnan(cells.numbers(pl.Series(names))).all()
 
 
+def test_numbers_in_units_that_do_not_convert_are_categories():
+    table = pl.DataFrame({"age": ["1 week", "2 weeks", "3 weeks", "1 month"] * 5})
+    assert askwise.fit(table, np.arange(20) / 3, "linear").columns[0].kind == "category"
+
+
 def chembl():
     return pl.DataFrame(
         {

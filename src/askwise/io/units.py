@@ -73,8 +73,6 @@ def conversion(unit: str, to: str) -> float | None:
     if given.base == wanted.base:
         ratio = given.size / wanted.size
         return _rounded(ratio) if ratio >= 1 else 1 / _rounded(1 / ratio)
-    if given.base == "M" and re.fullmatch("[pnuµ]m", to.casefold()):  # as in the name ic50_nm
-        return conversion(unit, to.casefold()[0] + "M")
     return 1.0 if unit.casefold() == to.casefold() else None
 
 
@@ -93,4 +91,6 @@ def units_in_name(name: str) -> list[tuple[str, bool]]:
     ]
     *words, last = re.split(r"[\s_-]+|(?<=\w\w\w)/", name.strip())
     others = [last] * bool(words or len(last) > 1) + [word for word in reversed(words) if len(word) > 1]
-    return [(part, True) for part in bracketed if part] + [(word, False) for word in others if "(" not in word]
+    found = [(part, True) for part in bracketed if part] + [(word, False) for word in others if "(" not in word]
+    # A name in one case, such as ic50_nm, may mean a concentration.
+    return [*((own[0].lower() + "M", False) for own, _ in found if re.fullmatch("[pnuµ]m|[PNU]M", own)), *found]

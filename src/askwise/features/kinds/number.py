@@ -11,15 +11,19 @@ from askwise.features.kinds.kind import Kind, Sample
 from askwise.io import cells
 from askwise.io.quantities import read_quantities
 
-_NUMERIC_SHARE = 0.7
+_NUMERIC_SHARE, _FOREIGN_SHARE = 0.7, 0.1
 _SAMPLE_ROWS = 20_000
 
 
 def _are_numbers(sample: Sample) -> bool:
     if (values := sample.values).dtype != pl.String:
         return values.dtype not in (pl.Date, pl.Datetime)
-    numbers = _numbers(values.gather_every(len(values) // _SAMPLE_ROWS + 1), sample.decimal)
-    return bool(np.mean(~np.isnan(numbers)) >= _NUMERIC_SHARE)
+    is_read = ~np.isnan(_numbers(values := values.gather_every(len(values) // _SAMPLE_ROWS + 1), sample.decimal))
+    # Numbers in units that do not convert, such as "3 weeks" and "1 month", are better taken as names.
+    return bool(
+        is_read.mean() >= _NUMERIC_SHARE
+        and cells.is_number(values.filter(~is_read)).sum() <= _FOREIGN_SHARE * len(values)
+    )
 
 
 def with_unit(column: Column, values: pl.Series) -> Column:
