@@ -180,6 +180,8 @@ def test_the_signs_of_another_column_are_not_the_targets(tmp_path):
         ("water.", "water", True),
         ("DMF,", "DMF", True),
         ("acetontirile", "acetonitrile", True),
+        ("tolueme", "toluene", True),
+        ("island", "inland", False),
         ("hexene", "hexane", False),
         ("inactive", "active", False),
         ("stage iii", "stage ii", False),

@@ -7,6 +7,7 @@ import polars as pl
 
 # Among more names than this, some are alike by chance.
 MOST_NAMES = 200
+_KEYBOARD = "qwertyuiop", "asdfghjkl", "zxcvbnm"
 _LEAST_LETTERS = 5
 _RARE_SHARE = 0.25
 
@@ -35,8 +36,8 @@ def _is_misspelt(typed: str, word: str) -> bool:
         return False
     a, b = typed[start:], word[start:]
     if a[1:] == b[1:] and len(a) == len(b):
-        # A vowel tells propanol from propenol, and an ending chloride from chlorite.
-        return len(a) > 3 and not {a[0], b[0]} <= set("aeiouy")
+        # One letter tells many real words apart, such as inland and island, so only a neighbouring key counts.
+        return any(a[0] + b[0] in row or b[0] + a[0] in row for row in _KEYBOARD)
     return a[1:] == b or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
 
 
