@@ -313,3 +313,8 @@ def test_a_column_called_unit_may_be_a_feature_and_a_word_among_signs_is_asked_a
     assert "solvent, unit." in cli(PICK).err
     TABLE.with_columns(relation=pl.Series(["ND", ">", *"=" * 118])).write_csv("t.csv")
     assert cli(PICK).refused("'ND ", "data row 1")
+
+
+def test_classes_in_which_case_or_a_last_zero_has_a_meaning_stay_apart():
+    assert len(target("AAbb", "aabb", "AABB").classes) == 3
+    assert len(target("1.1", "1.10", "2", task="classification").classes) == 3

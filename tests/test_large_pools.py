@@ -2,6 +2,8 @@
 
 import gzip
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from itertools import product
 from pathlib import Path
@@ -360,3 +362,9 @@ def test_a_network_screens_its_own_inputs(rng):
     y = np.where(np.arange(ROWS) < 200, images[:, 0, 0, 0].numpy() > 0, np.nan)
     network = askwise.Deep(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4, 2)), epochs=30)
     assert askwise.pick(images, y, 8, network).picked[:, 0, 0, 0].abs().mean() < 0.4
+
+
+def test_what_a_screening_worker_needs_does_not_import_scikit_learn():
+    parts = "search.large_pool", "surrogates.ensemble", "acquisition.variance_reduction", "acquisition.upper_bound"
+    code = f"import sys, {', '.join(f'askwise.{part}' for part in parts)}; print('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

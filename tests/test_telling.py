@@ -301,3 +301,10 @@ def test_a_cost_that_is_first_named_at_ask_is_no_feature(cli):
         Campaign.new(name, TABLE, "yield", model="gp", cost=cost) for name, cost in (("a", "dose"), ("b", None))
     )
     assert early.ask(6)["askwise_row"].equals(late.ask(6, cost="dose")["askwise_row"])
+
+
+def test_a_campaign_takes_only_its_declared_classes_until_another_is_declared(cli):
+    campaign = Campaign.new("c.db", TABLE.drop("yield"), "y", id="sample", classes=["low", "high"])
+    assert cli("campaign tell c.db --row 001 --value mid --confirm").refused("only the classes")
+    assert cli("campaign tell c.db --row 001 --value mid --class mid").status == 0
+    assert campaign.tell("002", "mid").new == 1

@@ -161,7 +161,7 @@ class Campaign:
             raise InputError("A round can be named only for a single value. A table has the column askwise_round.")
         reading = Reading.of(options)
         with self._cache.writing() as ledger:
-            state = self._settled(ledger, reading.task, reading.means)
+            state = self._settled(ledger, reading)
             sheet = (
                 read_sheet(state, results, reading)
                 if value is ...
@@ -210,7 +210,7 @@ class Campaign:
         """Bring new candidates, with any results that they have. Rows that the campaign has already are passed over."""
         reading = Reading.of(options)
         with self._cache.writing() as ledger:
-            return add_sheet(ledger, self._settled(ledger, reading.task, reading.means), table, reading)
+            return add_sheet(ledger, self._settled(ledger, reading), table, reading)
 
     def rounds(self) -> list[Round]:
         """Return every round, with its asks, its rules and its model."""
@@ -289,16 +289,17 @@ class Campaign:
     def _settle(self, task: str | None) -> None:
         if task is not None:
             with self._cache.writing() as ledger:
-                self._settled(ledger, task)
+                self._settled(ledger, Reading(task=task))
 
-    def _settled(self, ledger: Ledger, task: str | None, means: Mapping[str, str] | None = None) -> State:
-        """Return the state, once ``task``, if there is one, is every target's, and these words have their meanings."""
-        state = self._cache.state(ledger)
-        if task is None and not means:
+    def _settled(self, ledger: Ledger, given: Reading) -> State:
+        """Return the state, once it holds the task, the meanings of words and the classes that were given."""
+        state, task = self._cache.state(ledger), given.task
+        if not (task or given.means or given.classes):
             return state
+        usual = state.settings.reading
+        classes = list(dict.fromkeys([*usual.classes, *given.classes]))
         settings = replace(
-            state.settings,
-            reading=replace(state.settings.reading, means={**state.settings.reading.means, **(means or {})}),
+            state.settings, reading=replace(usual, means={**usual.means, **given.means}, classes=classes)
         )
         if task is not None:
             require_choice("task", task, ("regression", "classification", TAGS))

@@ -16,7 +16,7 @@ _PLAIN = ("name", "tasks", "goal", "hit", "cost", "model", "seed")
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """What ``Campaign.new`` fixed. Only ``tasks``, and what words mean, can change later."""
+    """What ``Campaign.new`` fixed. Only the tasks, the classes and what words mean can change later."""
 
     name: str  # tells this campaign from any other
     targets: tuple[str, ...]

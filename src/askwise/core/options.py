@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT_EXPLORE = 0.3
 USUAL_BATCH, MAX_BATCH = 96, 50_000
 # The options of reading that a campaign takes only when it starts.
-FIXED_AT_NEW = ("id", "ignore", "features", "group", "kinds", "encoder", "classes")
+FIXED_AT_NEW = ("id", "ignore", "features", "group", "kinds", "encoder")
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 

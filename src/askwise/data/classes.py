@@ -70,7 +70,13 @@ def _spelling_keys(text: pl.Series) -> pl.Series:
     lower = text.str.to_lowercase()
     numbers = lower.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
-        return numbers
+        # Sections 1.1 and 1.10 are two classes.
+        is_fraction = (numbers % 1 != 0).fill_null(False)
+        return numbers if text.filter(is_fraction).n_unique() == numbers.filter(is_fraction).n_unique() else text
+    # A genotype such as AaBb shows that case has a meaning here.
+    is_mixed = text.str.contains(r"\p{Ll}\p{Lu}|\p{Lu}{2}\p{Ll}").fill_null(False)
+    if lower.filter(is_mixed).is_in(lower.filter(~is_mixed).implode()).any():
+        return text
     # A mark such as NA may be a class, and "no" is too short for its case to be dropped otherwise.
     keys = cells.category_keys(text)
     return lower.zip_with((keys == "") | (lower == "no").fill_null(True), keys)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, ndtri
-from scipy.stats import qmc
 
 from askwise.core.types import Floats, Mask
 from askwise.design.arrays import flat, like, on_host
@@ -31,6 +30,8 @@ class Front:
 
     def __init__(self, values: Floats) -> None:
         self._corner, top = np.quantile(values, 0.1, axis=0), values.max(axis=0)
+        from scipy.stats import qmc
+
         spans = np.abs(ndtri(0.5 + qmc.Halton(values.shape[1], seed=0).random(_DIRECTIONS) / 2)) + 0.02
         self._steps = (
             spans / np.linalg.norm(spans, axis=1, keepdims=True) * np.where(top > self._corner, top - self._corner, 1)

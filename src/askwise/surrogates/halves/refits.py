@@ -13,7 +13,6 @@ from askwise.data.dataset import Dataset
 from askwise.io.frames import as_numbers
 from askwise.surrogates.halves.ridge import refit_ridge
 from askwise.surrogates.halves.subsets import Subsets
-from askwise.surrogates.network.estimators import NetworkEstimator, Networks
 from askwise.surrogates.own.fit import fit_estimator
 from askwise.surrogates.own.outputs import EstimatorFit
 
@@ -25,6 +24,8 @@ _STACKED_NETWORKS = 48
 
 
 def refit(model: Any, data: Dataset, shards: Positions, subsets: Subsets, seed: int) -> Refits:
+    from askwise.surrogates.network.estimators import NetworkEstimator
+
     is_plain = not data.params and all(t.labelled.all() for t in data.targets)
     weights = np.ones(len(data)) if data.weights is None else data.weights
     if is_plain and weights.all():
@@ -39,6 +40,8 @@ def refit(model: Any, data: Dataset, shards: Positions, subsets: Subsets, seed: 
 
 
 def _refit_networks(X: Floats, data: Dataset, row_weights: Floats, seed: int) -> Refits:
+    from askwise.surrogates.network.estimators import Networks
+
     classify = data.targets[0].task == "classification"
     networks = Networks(X, data.outputs, classify, int(np.count_nonzero(row_weights[0])))
     parts = [row_weights[fits] for fits in chunks(len(row_weights), _STACKED_NETWORKS)]
@@ -46,7 +49,7 @@ def _refit_networks(X: Floats, data: Dataset, row_weights: Floats, seed: int) ->
     return partial(_network_outputs, networks, stacks)
 
 
-def _network_outputs(networks: Networks, stacks: list[Any], rows: Rows) -> Floats:
+def _network_outputs(networks: Any, stacks: list[Any], rows: Rows) -> Floats:
     return np.concatenate(map_threads(partial(networks.outputs, X=np.asarray(rows, dtype=float)), stacks))
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 
 from askwise.core.errors import InputError
 from askwise.core.executor import chunks, map_threads
@@ -39,6 +38,8 @@ class LinearRefits:
 
 def refit_ridge(model: Any, data: Dataset, weights: Floats, shards: Positions, keep: Mask) -> LinearRefits | None:
     """Sum the shards' cross-products for each fit. Return None for a model that must be fitted plainly."""
+    from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
+
     classify = type(model) is RidgeClassifier
     if type(model) not in (Ridge, RidgeClassifier, LinearRegression) or model.positive:
         return None

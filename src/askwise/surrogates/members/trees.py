@@ -4,11 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import sklearn
 from scipy import sparse
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier, ExtraTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE
-from sklearn.tree._tree import Tree as Splits
 
 from askwise.core.types import Floats, Positions
 from askwise.features.features import Features
@@ -46,6 +42,9 @@ class Tree(Storable):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
+        from sklearn.tree._tree import NODE_DTYPE
+        from sklearn.tree._tree import Tree as Splits
+
         count = len(state["threshold"])
         nodes = np.zeros(count, NODE_DTYPE)
         for name in _NODE_FIELDS:
@@ -73,6 +72,9 @@ class FoldTrees(Member):
     @classmethod
     def fit(cls, training: TrainingSet, best_splits: bool = False) -> Self:
         """With ``best_splits``, classes get a forest, which finds sharp thresholds that random splits blur."""
+        import sklearn
+        from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier, ExtraTreeRegressor
+
         rng = np.random.RandomState(training.seed)
         share: float | str
         if not training.classify:
