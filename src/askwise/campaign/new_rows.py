@@ -19,6 +19,7 @@ from askwise.campaign.state import State
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
 from askwise.core.types import Mask
+from askwise.data.columns import CONSTANT
 from askwise.data.matching import canonical, find_ids
 from askwise.data.qualifiers import Qualifiers
 from askwise.features.kinds.catalogue import read_column
@@ -53,7 +54,7 @@ def add_sheet(ledger: Ledger, state: State, source: Any, reading: Reading) -> Re
 
 def _with_constants(sheet: Returned, state: State) -> Returned:
     """A file need not repeat what is the same in every row so far."""
-    names = [c.name for c in state.columns if c.role == "constant" and c.name not in sheet.plain]
+    names = [c.name for c in state.columns if c.role == CONSTANT and c.name not in sheet.plain]
     typed, plain = (
         own.with_columns(pl.lit(table[name][0], table[name].dtype).alias(name) for name in names)
         for own, table in ((sheet.typed, state.table.typed), (sheet.plain, state.table.plain))
@@ -68,7 +69,7 @@ def _require_readable(state: State, plain: pl.DataFrame, reading: Reading) -> No
     require_one_parent(join_rows([state.table.plain, plain]), state.columns)
     if not reading.confirm:
         require_known_units(plain, state.columns)
-        names = [replace(c, kind="category") if c.role == "constant" else c for c in state.columns]
+        names = [replace(c, kind="category") if c.role == CONSTANT else c for c in state.columns]
         check_categories(plain, names, np.arange(plain.height), refuse=True, earlier=state.table.plain)
 
 

@@ -13,7 +13,7 @@ from askwise.campaign.ledger import Part
 from askwise.campaign.settings import Settings
 from askwise.core.types import Mask, Positions
 from askwise.data.classes import TAGS, as_tags, read_tags
-from askwise.data.columns import COST, Column
+from askwise.data.columns import CONSTANT, COST, Column
 from askwise.data.duplicates import read_groups
 from askwise.data.matching import Matcher, canonical
 from askwise.features.kinds.number import with_unit
@@ -68,7 +68,7 @@ class State:
     def columns(self) -> list[Column]:
         """The roles that ``new`` gave, except that a constant becomes a feature once new rows differ in it."""
         plain, columns = self.table.plain, self.settings.columns
-        names = [c.name for c in columns if c.role == "constant"] if len(self.table.parts) > 1 else []
+        names = [c.name for c in columns if c.role == CONSTANT] if len(self.table.parts) > 1 else []
         varied = [name for name in names if canonical(plain[name].drop_nulls().unique()).n_unique() > 1]
         found = describe_columns(plain.select(varied), np.ones(plain.height, dtype=bool), Hints(are_features=True))
         first = self.table.parts[0].plain

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from askwise.io.records import Storable
 
-IDENTIFIER, COST, RESULT = "identifier", "cost", "filled only where the target is"
+IDENTIFIER, COST, CONSTANT, RESULT = "identifier", "cost", "constant", "filled only where the target is"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx|row|no|nr|barcode|serial)[\W_]*$|^unnamed|^#$)|[a-z]I[Dd]$")
 # What tables give numbers to.
 THINGS = (

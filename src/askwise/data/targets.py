@@ -156,7 +156,7 @@ def are_numbers(series: pl.Series, from_file: bool) -> bool:
     if series.dtype != pl.String:
         return series.dtype != pl.Boolean
     filled = series.filter(~cells.is_missing(series))
-    read = read_quantities(filled, "," if cells.decimal_evidence(filled) == "," else ".")
+    read = read_quantities(filled, cells.decimal_mark(filled))
     # 1A and 2B are names, though 1A alone could be a current.
     doubtful = [own for own in read.typed_units if not is_plainly_unit(own)] if np.isnan(read.values).any() else []
     is_word = (

@@ -8,7 +8,7 @@ import polars as pl
 
 from askwise.core.errors import InputError
 from askwise.core.types import Positions, Rows
-from askwise.data.columns import Column
+from askwise.data.columns import CONSTANT, Column
 from askwise.features.kinds.kind import Encoder
 from askwise.features.kinds.variants import MUTATION, VariantEncoder
 from askwise.features.parser import Parsed, Parser
@@ -40,7 +40,7 @@ def require_one_numbering(
             )
             _require(changes.with_columns(parent=fitted), name, "the rows that the model was fitted on")
         frame = None if rows is None else as_frame(rows)
-        offered = (own.name for own in columns if own.kind in ("sequence", "category") or own.role == "constant")
+        offered = (own.name for own in columns if own.kind in ("sequence", "category") or own.role == CONSTANT)
         for values in (frame[own] for own in offered if frame is not None and frame.schema.get(own) == pl.String):
             if values.head(100).str.contains(_SEQUENCE).any():
                 _require_sequence(changes, name, values)

@@ -9,7 +9,7 @@ import polars as pl
 
 from askwise.core.errors import InputError, require_choice
 from askwise.core.types import Mask
-from askwise.data.columns import ID_NAME, IDENTIFIER, RESULT, Column, is_registry, with_folder
+from askwise.data.columns import CONSTANT, ID_NAME, IDENTIFIER, RESULT, Column, is_registry, with_folder
 from askwise.data.measurements import is_known_word
 from askwise.features.identifiers import LEAST_ID_ROWS, are_codes, is_identifier
 from askwise.features.kinds.catalogue import KINDS, is_described, read_column, recognise
@@ -21,7 +21,7 @@ from askwise.io import cells
 from askwise.io.decimals import decimal_marks, require_decimal_mark
 from askwise.io.headers import find_column, is_own
 
-_CONSTANT, _UNREADABLE = "constant", "lists or binary data"
+_UNREADABLE = "lists or binary data"
 _TEXT_LENGTH = 16
 
 
@@ -75,7 +75,7 @@ def describe_columns(
                 columns[place] = new
     nothing_else = not any(column.kind for column in columns)
     for place, (column, values) in enumerate(zip(columns, frame, strict=True)):
-        if column.role == _CONSTANT and labelled.all():
+        if column.role == CONSTANT and labelled.all():
             # The candidates are yet to come, and may differ in it.
             columns[place] = described(values, trusted=True)
         elif own_model:
@@ -118,7 +118,7 @@ def _describe(values: pl.Series, labelled: Mask, mark: str, trusted: bool, total
     # Numbers typed as "1" and "1.0" are one value, so distinct values are counted after reading.
     typed = read_column(column, values)
     if not trusted and typed.n_unique() == 1 and len(values) > 1:
-        return Column(name, None, _CONSTANT)
+        return Column(name, None, CONSTANT)
     if not (trusted or is_described(column)):
         if is_identifier(values, filled := typed.filter(~missing).drop_nulls(), total):
             return Column(name, None, IDENTIFIER)

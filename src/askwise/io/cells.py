@@ -56,6 +56,11 @@ def is_number(cells: pl.Series) -> Mask:
     return found
 
 
+def decimal_mark(cells: pl.Series) -> str:
+    """Return a point, unless the cells prove a comma."""
+    return "," if decimal_evidence(cells) == "," else "."
+
+
 def decimal_evidence(cells: pl.Series) -> str | None:
     """Return the decimal mark that a column proves, "?" if it reads two ways, or None if it has no say."""
     if cells.dtype != pl.String:

@@ -21,11 +21,9 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 SHEET_COLUMN = "sheet"
 
 
-def read_table(
-    path: Path, expected: Sequence[str], sheets: Sheets = ANY_SHEET, notes: list[str] | None = None
-) -> pl.DataFrame:
+def read_table(path: Path, expected: Sequence[str]) -> pl.DataFrame:
     """Read CSV, TSV, Excel, Parquet or a library. The header is the row that holds most of the ``expected`` names."""
-    return _stacked(_tables(path, expected, sheets, [] if notes is None else notes))
+    return _stacked(_tables(path, expected, ANY_SHEET, []))
 
 
 def read_examples(

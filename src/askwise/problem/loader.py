@@ -94,9 +94,7 @@ def _first_units(opened: Opened, returned: list[Returned]) -> dict[str, str]:
     frames = [opened.qualifiers.applied(opened.lead), *(own.plain for own in returned)] if returned else []
     for name, frame in product(opened.targets, frames):
         if name not in units and name in frame and not cells.is_missing(frame[name]).all():
-            units[name] = read_quantities(
-                frame[name], "," if cells.decimal_evidence(frame[name]) == "," else "."
-            ).usual_unit(name)
+            units[name] = read_quantities(frame[name], cells.decimal_mark(frame[name])).usual_unit(name)
     return units
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from askwise.core.errors import InputError, listed
 from askwise.core.options import Reading
 from askwise.core.types import Mask, Positions
-from askwise.data.columns import IDENTIFIER, Column
+from askwise.data.columns import CONSTANT, IDENTIFIER, Column
 from askwise.data.matching import Matcher
 from askwise.data.measurements import WITHDRAWN, Glossary, is_untested, matches
 from askwise.data.out_of_line import require_in_line
@@ -98,7 +98,7 @@ def are_untested(results: pl.DataFrame, targets: Sequence[str], glossary: Glossa
 def key_columns(columns: Sequence[Column]) -> list[str]:
     """Return the columns that say which row a line is about. A constant is one, since a file may show another value."""
     # Spreadsheets rewrite dates, and people add notes to the other columns.
-    return [c.name for c in columns if c.kind not in (None, "date", "embedding") or c.role in (IDENTIFIER, "constant")]
+    return [c.name for c in columns if c.kind not in (None, "date", "embedding") or c.role in (IDENTIFIER, CONSTANT)]
 
 
 def name_columns(columns: Sequence[Column]) -> list[str]:

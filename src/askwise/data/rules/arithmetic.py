@@ -116,16 +116,12 @@ def read_intervals(values: pl.Series, unit: str) -> Interval:
         return Interval(numbers := cells.numbers(values), numbers)
     # As text, a single-precision 0.1 is 0.1.
     text = as_text(values)
-    read = Interval(*cells.intervals(text, decimal_mark(text), unit))
+    read = Interval(*cells.intervals(text, cells.decimal_mark(text), unit))
     low, high = read.rounded(CONVERTED_DIGITS) if unit else read
     is_above, is_below = (text.str.contains(f"^{sign}[^=]").to_numpy() for sign in "><")
     return Interval(
         np.where(is_above, np.nextafter(low, np.inf), low), np.where(is_below, np.nextafter(high, -np.inf), high)
     )
-
-
-def decimal_mark(text: pl.Series) -> str:
-    return "," if cells.decimal_evidence(text) == "," else "."
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -14,7 +14,7 @@ from askwise.core.errors import InputError
 from askwise.core.types import Rows
 from askwise.data.matching import find_ids
 from askwise.data.observations import Observations
-from askwise.data.rules.arithmetic import as_text, decimal_mark
+from askwise.data.rules.arithmetic import as_text
 from askwise.data.rules.logic import Among, tags_in, value_keys
 from askwise.io import cells
 from askwise.io.frames import as_series, column_names, column_of
@@ -91,7 +91,7 @@ class Vocabulary:
             return Units(target.unit or named, False, bool(is_small))
         parts = [as_text(own.gather_every(len(own) // _SAMPLE_ROWS + 1)) for own in self._cells(name)]
         text = pl.concat([pl.Series(name, dtype=pl.String), *parts])
-        read = read_quantities(text := text.filter(~cells.is_missing(text)), decimal_mark(text))
+        read = read_quantities(text := text.filter(~cells.is_missing(text)), cells.decimal_mark(text))
         if np.isfinite(read.values).sum() < _NUMERIC_SHARE * len(text) or name in self.ids:
             return Units()
         usual = read.usual_unit(name) or named
