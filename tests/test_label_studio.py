@@ -57,3 +57,12 @@ def test_any_class_is_predicted_as_a_choice(cli, classes):
 
 def test_a_first_round_has_no_predictions(cli):
     assert [list(task) for task in asked({"y": [None] * 20})[3]] == [["data"]] * 3
+
+
+def test_tags_are_asked_for_without_a_prediction_and_come_back(cli):
+    campaign, _, _, tasks = asked({"y": ["acid", "base", "acid|salt", "salt|base", "base|acid"] * 4}, task="tags")
+    assert [list(task) for task in tasks] == [["data"]] * 3
+    answer = {"result": [{"from_name": "other0", "value": {"text": ["acid|salt"]}}]}
+    Path("export.json").write_text(json.dumps([task | {"annotations": [answer]} for task in tasks]))
+    assert campaign.tell("export.json").new == 3
+    assert [set(result.value.split("|")) for result in campaign.results()[-3:]] == [{"acid", "salt"}] * 3

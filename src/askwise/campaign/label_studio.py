@@ -41,7 +41,9 @@ def write_tasks(state: State, batch: pl.DataFrame, path: Path) -> None:
     regions: list[list[dict[str, Any]]] = [[] for _ in data]
     for place, target in enumerate(settings.targets):
         control = _add_control(view, data, state, place)
-        predictions = batch[OWN_PREFIX + "prediction" + f"_{target}" * (len(settings.targets) > 1)]
+        # Tags are predicted one by one, so their column has no prediction of its own.
+        name = OWN_PREFIX + "prediction" + f"_{target}" * (len(settings.targets) > 1)
+        predictions = batch[name] if name in batch.columns else [None] * len(batch)
         for result, prediction in zip(regions, predictions, strict=True):
             result += _predicted(control, prediction)
     tasks = [
